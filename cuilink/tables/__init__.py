@@ -1,0 +1,103 @@
+"""The one streaming reader of users' tables. No error quotes a cell, since any cell may be a phrase."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from cuilink.errors import InputError
+from cuilink.tables.delimited import read_delimited
+from cuilink.tables.table import PHRASE, Dialect, Format, Row, Source, Table, cell_text, text_lines
+from cuilink.tables.typed import read_json_lines, read_parquet, read_xlsx
+
+__all__ = [
+    "PHRASE",
+    "Dialect",
+    "Format",
+    "Row",
+    "Table",
+    "cell_text",
+    "format_of",
+    "open_binary",
+    "open_table",
+    "read_records",
+    "text_lines",
+]
+
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+_UNREADABLE = {".xls", ".xlsb", ".ods", ".numbers", ".docx", ".pdf", ".gz", ".bz2", ".xz", ".zip"}
+_TYPED_READERS = {"xlsx": read_xlsx, "jsonl": read_json_lines, "parquet": read_parquet}
+
+
+def format_of(path: Path) -> Format:
+    """The format that the suffix stands for; any other file, and "-", is text."""
+    suffix = path.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise InputError(f"{path}: {suffix} is not a table format that cuilink knows; use .csv or .xlsx")
+    return _FORMATS.get(suffix, "text")
+
+
+def open_binary(path: Path) -> IO[bytes]:
+    """Open for reading, or raise InputError."""
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+@contextmanager
+def open_table(
+    path: Path,
+    required: Sequence[str] = (PHRASE,),
+    *,
+    encoding: str | None = None,
+    format: Format | None = None,
+    remedy: str = "name the column of phrases with --column",
+) -> Iterator[Table]:
+    """Open a file, or standard input for "-", at the first row that names every required column.
+
+    A text file without such a row is one phrase a line, if `phrase` is all that is required.
+    `remedy` ends the message about a missing column.
+    """
+    format = format or format_of(path)
+    piped = str(path) == "-"
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if piped else stack.enter_context(open_binary(path))
+        if format in _TYPED_READERS and not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+        source = Source("standard input" if piped else str(path), file, format, encoding, required, stack)
+        table = _TYPED_READERS.get(format, read_delimited)(source)
+        if table is None:
+            raise InputError(f"{source.name}: found no header with {source.wanted}; {remedy}")
+        yield table
+
+
+def read_records(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), *, encoding: str | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each non-empty row's line number and stripped text by column; an absent optional column is ""."""
+    remedy = f"start the table with the row {','.join(required)}"
+    with open_table(path, required, encoding=encoding, remedy=remedy) as table:
+        columns = {name: table.column(name) for name in (*required, *optional)}
+        for row in table.rows:
+            if not row.empty:
+                yield (
+                    row.line,
+                    {name: "" if at is None else table.text(row, at).strip() for name, at in columns.items()},
+                )

@@ -123,7 +123,7 @@ def text_lines(file: IO[bytes], name: str, encoding: str | None) -> Generator[st
         raise InputError(f"--encoding: unknown encoding {encoding!r}") from None
     try:
         for number, line in enumerate(text):
-            if "\0" in line:
+            if not number and "\0" in line[:2]:  # UTF-16 without a BOM is often valid UTF-8.
                 raise UnicodeError
             yield line if number else line.removeprefix("\ufeff")
     except UnicodeError:

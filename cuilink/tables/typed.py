@@ -68,7 +68,9 @@ def _library_errors(source: Source) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     except Exception:
-        raise InputError(f"{source.name} is damaged, encrypted or not a {source.format} file") from None
+        raise InputError(
+            f"{source.name} is damaged, encrypted or not in the {source.format} format"
+        ) from None
 
 
 def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:

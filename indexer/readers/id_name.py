@@ -1,5 +1,6 @@
 """A table with the columns `id,name`: one row a name, a concept's first being its preferred one."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from indexer.readers.sieve import Sieve
 from indexer.vocabulary import Selection, Vocabulary
 
 SOURCE = "CUSTOM"
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
 
 
 def read_id_name(path: Path, selection: Selection, encoding: str | None) -> Vocabulary:
@@ -22,4 +24,6 @@ def _names(path: Path, encoding: str | None) -> Iterator[tuple[str, str, str]]:
     for line, record in read_records(path, ("id", "name"), encoding=encoding):
         if record["name"] and not record["id"]:
             raise InputError(f"{path}, line {line}: a name without an id; repeat the id on each of its rows")
+        if _ROUNDED.fullmatch(record["id"]):
+            raise InputError(f"{path}, line {line}: a spreadsheet rounded this id; format the column as text")
         yield printable(record["id"]), printable(record["name"]), SOURCE

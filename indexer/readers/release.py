@@ -13,6 +13,7 @@ from cuilink.errors import InputError
 from indexer.readers.archives import ARCHIVE_SUFFIXES, READ_ERRORS, Member, members, walk
 from indexer.readers.rrf import KINDS, RrfFile
 
+_FAMILIES = ("MR", "MG")  # How the file names of UMLS and of MedGen begin.
 _FILE = re.compile(rf"({'|'.join(KINDS)})\.RRF(?:\.(?!gz)([a-z]{{2}}))?(?:\.gz)?", re.IGNORECASE)
 _VERSION = re.compile(r"(?<![0-9])20[0-9]{2}A[A-D](?![0-9A-Z])", re.IGNORECASE)
 
@@ -20,17 +21,14 @@ _VERSION = re.compile(r"(?<![0-9])20[0-9]{2}A[A-D](?![0-9A-Z])", re.IGNORECASE)
 @dataclass
 class Release:
     folder: Path
-    files: dict[str, RrfFile]
+    family: str
+    files: dict[str, RrfFile]  # By kind without its family: CONSO, STY, DEF.
     version: str | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> RrfFile:
-        return self.files.get("MRCONSO") or self.files["MGCONSO"]
-
-    @property
-    def types_kind(self) -> str:
-        return self.names.kind.replace("CONSO", "STY")
+        return self.files["CONSO"]
 
 
 def is_release(source: Path) -> bool:
@@ -45,15 +43,15 @@ def open_release(source: Path, encoding: str | None) -> Iterator[Release]:
             for member in members(path, stack):
                 folders[_folder(member)].append(member)
         releases = []
-        for folder, found in folders.items():
-            files = _rrf_files(found, encoding)
-            if files.keys() & {"MRCONSO", "MGCONSO"}:
-                release = Release(folder, files)
+        for (folder, found), family in product(folders.items(), _FAMILIES):
+            files = _rrf_files(found, family, encoding)
+            if "CONSO" in files:
+                release = Release(folder, family, files)
                 release.version = _version(release, [*found, *folders.get(folder.parent, ())])
                 releases.append(release)
         release = _choose(source, releases)
-        if len(releases) == 1 and release.types_kind not in release.files:  # Perhaps beside mrconso.zip.
-            release.files = _rrf_files(folders.get(source, ()), encoding) | release.files
+        if len(releases) == 1 and "STY" not in release.files:  # Perhaps beside mrconso.zip.
+            release.files = _rrf_files(folders.get(source, ()), release.family, encoding) | release.files
         yield release
 
 
@@ -88,12 +86,14 @@ def _folder(member: Member) -> Path:
     return Path(*(re.sub(r"(?i)(-\d+-meta)\.nlm$", "-*.nlm", part) for part in parts))
 
 
-def _rrf_files(found: Iterable[Member], encoding: str | None) -> dict[str, RrfFile]:
+def _rrf_files(found: Iterable[Member], family: str, encoding: str | None) -> dict[str, RrfFile]:
     kinds: defaultdict[str, dict[str, Member]] = defaultdict(dict)
     for member in sorted(found, key=lambda member: member.path.name):  # A plain file before its gzip.
-        if match := _FILE.fullmatch(member.path.name):
+        if (match := _FILE.fullmatch(member.path.name)) and match[1].upper().startswith(family):
             kinds[match[1].upper()].setdefault((match[2] or "").lower(), member)
-    return {kind: RrfFile(kind, _in_order(parts), encoding) for kind, parts in kinds.items()}
+    return {
+        kind.removeprefix(family): RrfFile(kind, _in_order(parts), encoding) for kind, parts in kinds.items()
+    }
 
 
 def _in_order(parts: dict[str, Member]) -> list[Member]:
@@ -107,7 +107,7 @@ def _in_order(parts: dict[str, Member]) -> list[Member]:
 
 
 def _version(release: Release, nearby: list[Member]) -> str | None:
-    if release.names.kind != "MRCONSO":
+    if release.family != "MR":
         return None
     for member in nearby:
         if member.path.name == "release.dat":
@@ -117,7 +117,7 @@ def _version(release: Release, nearby: list[Member]) -> str | None:
                 raise InputError(f"{member.path} is unreadable ({error})") from None
             if match := re.search(r"umls\.release\.name\s*=\s*(\S+)", text):
                 return match[1]
-    if sources := release.files.get("MRSAB"):
+    if sources := release.files.get("SAB"):
         added = sources.read(version="IMETA")["version"].to_pylist()
         if latest := max(filter(_VERSION.fullmatch, added), default=None):
             return str(latest)
@@ -134,7 +134,7 @@ def _choose(source: Path, releases: list[Release]) -> Release:
 
     def cost(release: Release) -> tuple[bool, int, bool]:
         first = release.names.parts[0]
-        return release.types_kind not in release.files, first.depth, first.path.suffix.lower() == ".gz"
+        return "STY" not in release.files, first.depth, first.path.suffix.lower() == ".gz"
 
     best, *others = sorted(releases, key=cost)
     if any(

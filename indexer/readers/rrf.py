@@ -26,8 +26,11 @@ _LAYOUTS = {
     "CENC CURVER SABIN SSN SCIT",
     "MGCONSO": "CUI TS STT ISPREF AUI SAUI SCUI SDUI SAB TTY CODE STR SUPPRESS",
     "MGSTY": "CUI TUI STN STY ATUI",
+    "MGDEF": "CUI DEF SAB SUPPRESS",
 }
 KINDS = tuple(_LAYOUTS)
+_RETURN_IN_FIELD = re.compile(rb"\r(?<![|\r]\r)(?!\r*\n)")
+_SPACES_ONLY = re.compile(rb"^[ \t]+(?=\r?$)", re.MULTILINE)
 _PATTERNS = {
     "CUI": r"^[!-~]+$",
     "TUI": r"^[!-~]+$",
@@ -58,7 +61,9 @@ class RrfFile:
         fields = [*_LAYOUTS[self.kind].split(), _END]
         for line, block in self._blocks():
             if line == 1 and (header := re.match(rb"#CUI\|[^\r\n]*", block)):  # MedGen names its columns.
-                fields = header[0][1:].decode(errors="replace").strip().upper().split("|")
+                fields = (
+                    header[0][1:].decode(errors="replace").strip().upper().replace("SOURCE", "SAB").split("|")
+                )
                 block = block[header.end() :]
                 if missing := sorted(set(columns.values()) - set(fields)):
                     raise InputError(f"{self.name}, line 1: the header lacks {', '.join(missing)}")
@@ -80,6 +85,9 @@ class RrfFile:
                 return table
         except pa.ArrowInvalid:
             pass
+        tidied = _SPACES_ONLY.sub(b"", _RETURN_IN_FIELD.sub(b" ", block))
+        if tidied != block:
+            return self._parse(tidied, line, fields, wanted)
         for number, row in enumerate(block.splitlines(), line):
             if fault := _fault(row, fields, patterns):
                 raise InputError(f"{self.name}, line {number}: {fault}")

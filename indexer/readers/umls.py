@@ -37,24 +37,27 @@ def read_umls(source: Path, selection: Selection, encoding: str | None) -> Vocab
     with open_release(source, encoding) as release:
         files = release.files
         sieve = Sieve(release.names.name, selection, _COLUMNS[release.names.kind])
-        types, type_names = _types(files.get(release.types_kind))
+        types, type_names = _types(files.get("STY"))
         sieve.type_filters(type_names)  # Fails before the long read.
         draft = _names(release, sieve)
         draft.types, draft.type_names = types, type_names
         draft.release, draft.notes = release.version, release.notes
-        if not type_names:
-            draft.notes.append(f"Found no {release.types_kind}.RRF rows, so concepts have no semantic types.")
-        if "MRFILES" in files:
-            draft.notes += _count_notes(files["MRFILES"], len(draft.atoms) + sieve.dropped.total())
-        if "MRDEF" in files:
-            draft.definitions = _definitions(files["MRDEF"], sieve)
-        if "MRCUI" in files:
-            draft.retired = _retired(files["MRCUI"])
-    return assemble(draft, sieve)
+        if "FILES" in files:
+            draft.notes += _count_notes(files["FILES"], len(draft.atoms) + sieve.dropped.total())
+        if "DEF" in files:
+            draft.definitions = _definitions(files["DEF"], sieve)
+        if "CUI" in files:
+            draft.retired = _retired(files["CUI"])
+    vocabulary = assemble(draft, sieve)
+    if types is None:
+        vocabulary.notes.append(f"Found no {release.family}STY.RRF, so concepts have no semantic types.")
+    elif untyped := pc.sum(pc.equal(pc.list_value_length(vocabulary.concepts["semantic_types"]), 0)).as_py():
+        vocabulary.notes.append(f"Concepts without a row in {release.family}STY.RRF: {untyped:,}.")
+    return vocabulary
 
 
 def _names(release: Release, sieve: Sieve) -> Draft:
-    rank_keys, ranks = _ranks(release.files.get("MRRANK"))
+    rank_keys, ranks = _ranks(release.files.get("RANK"))
     kept, preferred = [], []
     for atoms in release.names.batches(_COLUMNS[release.names.kind]):
         keep, usable = sieve.sift(atoms)
@@ -96,7 +99,8 @@ def _types(file: RrfFile | None) -> tuple[pa.Table | None, dict[str, str]]:
 
 def _definitions(file: RrfFile, sieve: Sieve) -> pa.Table:
     rows = file.read(id="CUI", source="SAB", text="DEF", suppress="SUPPRESS")
-    admitted = pc.is_in(rows["source"], strings(filter(sieve.admits, pc.unique(rows["source"]).to_pylist())))
+    sources = pc.unique(rows["source"]).to_pylist()
+    admitted = pc.is_in(rows["source"], strings(source for source in sources if sieve.admits(source)))
     return rows.filter(pc.and_(admitted, pc.and_(not_suppressed(rows), has_text(rows["text"]))))
 
 

@@ -1,0 +1,205 @@
+"""Fit `cuilink/data/ranker.json` on the tuning sets and held-out synonyms, and ablate its inputs."""
+
+import gzip
+import json
+import random
+import shutil
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import cuilink.data
+from benchmarks.phrases import gibberish
+from benchmarks.sets import MODELS, TUNING, Bench, Row, table
+from cuilink.arrays import heads, places
+from cuilink.data import anchor_phrases
+from cuilink.index.folder import Index
+from cuilink.ranking.features import Gauge, describe_pairs
+from cuilink.ranking.query import QueryReader
+from cuilink.ranking.ranker import Ranker, standings, winner_features
+from cuilink.ranking.retrieve import Pairs, retrieve
+from indexer.build import BuildOptions
+from indexer.noise import chatty, misspelt
+
+ENCODERS = ("minilm", "mpnet")
+# How much of the loss each set carries.
+SHARES = {
+    "psytar-dev": 3,
+    "gsc-plus dev": 1,
+    "ncbi-disease train": 1,
+    "ncbi-disease dev": 0.7,
+    "held-out synonyms": 2,
+    "noisy names": 0.5,
+}
+HEADS = {
+    "health": ["health_lead", "distance", "exact", "name_matched", "query_in_vocabulary", "query_explained",
+               "name_explained", "word_for_abbreviation", "repaired"],
+    "right": ["share", "distance", "query_explained", "name_explained", "same_words", "query_weight", "opposite",
+              "other_label"],
+}
+FOLDS = 3
+
+
+@dataclass
+class Sample:
+    """Candidates and features of one set under one encoder."""
+
+    name: str
+    encoder: str
+    pairs: Pairs
+    features: dict[str, np.ndarray]
+    right: np.ndarray  # By pair; the rest are by query.
+    covered: np.ndarray
+    count: np.ndarray
+    fold: np.ndarray
+
+
+def sample(index, name, encoder, rows, gauge=None):
+    counts = Counter(rows)
+    queries = QueryReader(index).read([row.phrase for row in counts], [row.context for row in counts])
+    vectors = index.name_encoder.encode([query.searched for query in queries])
+    pairs = retrieve(index, queries, vectors, None)
+    features = describe_pairs(index, gauge or Gauge(*index.anchors), queries, vectors, pairs)
+    gold = [{index.catalog.find(id) for id in row.ids} - {None} for row in counts]
+    right = np.array([c in gold[q] for q, c in zip(pairs.query.tolist(), pairs.concept.tolist(), strict=True)])
+    fold = np.array([zlib.crc32((*row.ids, row.phrase)[0].encode()) % FOLDS for row in counts])
+    covered = np.array([bool(ids) for ids in gold])
+    return Sample(name, encoder, pairs, features, right, covered, np.array(list(counts.values())), fold)
+
+
+def held_out_release(bench):
+    """`open-release` without some of its short synonyms, which become queries."""
+    source, folder = bench.source("open"), bench.work / "held-out-release"
+    atoms = [line.split("|") for line in gzip.decompress((source / "MRCONSO.RRF.gz").read_bytes()).decode().splitlines()]
+    preferred = {a[14].lower() for a in atoms if a[12] == "PT"}
+    short = [a for a in atoms if a[14].lower() not in preferred and len(a[14].split()) < 6 and not a[14].isupper()]
+    rng = random.Random(0)
+    hidden = rng.sample([a for a in short if a[11] in ("HPO", "SYMP")], 1_800) + rng.sample(short, 400)
+    names = {a[14].lower() for a in hidden}
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("MRCONSO*"), dirs_exist_ok=True, copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    (folder / "MRCONSO.RRF").write_text("".join("|".join(a) + "\n" for a in atoms if a[14].lower() not in names))
+    noisy = [Row(chatty(misspelt(a[14].lower(), rng) if rng.random() < 0.5 else a[14], rng), (a[0],)) for a in rng.sample(short, 600)]
+    return folder, [Row(a[14], (a[0],)) for a in hidden], noisy
+
+
+def gather(bench):
+    release, hidden, noisy = held_out_release(bench)
+    samples = []
+    for encoder in ENCODERS:
+        for name, (file, vocabulary) in TUNING.items():
+            samples.append(sample(bench.index(vocabulary, encoder), name, encoder, bench.rows(file)))
+        options = BuildOptions(model=MODELS[encoder], previous=bench.folder("open", encoder))
+        samples.append(sample(Index(bench.build(release, f"held-out-{encoder}", options)), "held-out synonyms", encoder, hidden))
+        samples.append(sample(bench.index("open", encoder), "noisy names", encoder, noisy))
+        everyday = anchor_phrases("everyday")
+        for half, vocabulary in enumerate(("open", "ncbi")):  # Each half is gauged without itself as anchors.
+            index = bench.index(vocabulary, encoder)
+            rows = [Row(phrase, ()) for phrase in everyday[half::2] + gibberish(60, seed=half)]
+            gauge = Gauge(index.anchors[0], index.anchors[1][1 - half :: 2])
+            samples.append(sample(index, "non-medical", encoder, rows, gauge))
+    return samples
+
+
+def fit_network(samples, inputs, without_fold=None, hidden=24, steps=1_500, decay=0.1, seed=0):
+    width = 64
+    xs, groups, rights, weights = [], [], [], []
+    for s in (s for s in samples if s.name in SHARES):
+        queries, column = len(s.count), places(s.pairs.query)
+        group = np.cumsum(heads(s.pairs.query, s.pairs.concept))
+        group = group - group[heads(s.pairs.query)][s.pairs.query]
+        at = s.pairs.query[column < width], column[column < width]
+        x, g, r = np.zeros((queries, width, len(inputs)), np.float32), np.full((queries, width), width), np.zeros((queries, width + 1), bool)
+        x[at] = np.stack([s.features[name] for name in inputs], 1)[column < width]
+        g[at] = group[column < width]
+        r[at[0], g[at]] = s.right[column < width]
+        usable = r.any(1) & (s.fold != without_fold)
+        xs.append(x[usable]), groups.append(g[usable]), rights.append(r[usable, :width])
+        weight = np.sqrt(s.count[usable])
+        weights.append(SHARES[s.name] * weight / weight.sum())
+    x, group, right, weight = (torch.from_numpy(np.concatenate(a)) for a in (xs, groups, rights, weights))
+    seen = x[::7][group[::7] < width]
+    mean, spread = seen.mean(0), seen.std(0).clamp(min=0.2)
+    x = (x - mean) / spread
+
+    torch.manual_seed(seed)
+    first, out, direct = torch.nn.Linear(len(inputs), hidden), torch.nn.Linear(hidden, 1, bias=False), torch.nn.Linear(len(inputs), 1, bias=False)
+    optimiser = torch.optim.AdamW([*first.parameters(), *out.parameters(), *direct.parameters()], weight_decay=decay)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
+    for rows in torch.multinomial(weight, steps * 96, replacement=True).split(96):
+        batch = x[rows]
+        scores = (out(first(batch).tanh()) + direct(batch))[..., 0]
+        scores = torch.full((len(rows), width + 1), -1e4).scatter_reduce(1, group[rows], scores, "amax")[:, :width]
+        loss = (scores.logsumexp(1) - scores.masked_fill(~right[rows], -1e4).logsumexp(1)).mean()
+        optimiser.zero_grad()
+        (loss + 2e-3 * first.weight.abs().sum() * PENALTY).backward()
+        optimiser.step(), schedule.step()
+    with torch.no_grad():
+        scaled = first.weight / spread
+        arrays = {"hidden": scaled.T, "bias": first.bias - scaled @ mean, "out": out.weight[0], "direct": direct.weight[0] / spread}
+    return {"inputs": inputs} | {name: array.detach().double().round(decimals=4).tolist() for name, array in arrays.items()}
+
+PENALTY = 1.0
+
+def cross_validated(samples, inputs, **settings):
+    """For each sample: the winners' features and whether each is right, from networks that never saw its concept."""
+    rankers = [Ranker(fit_network(samples, inputs, fold, **settings)) for fold in range(FOLDS)]
+    outcomes = []
+    for s in samples:
+        scores = np.choose(s.fold[s.pairs.query], [ranker.score(s.features) for ranker in rankers])
+        standing = standings(s.pairs, scores)
+        outcomes.append((winner_features(s.features, standing), s.right[standing.pair[standing.place == 0]]))
+    return outcomes
+
+
+def accuracies(samples, outcomes):
+    """Top-1 % on the covered rows of each set, averaged over the encoders."""
+    scores = {name: [] for name in SHARES}
+    for s, (_, right) in zip(samples, outcomes, strict=True):
+        if s.name in SHARES:
+            scores[s.name].append(100 * np.average(right[s.covered], weights=s.count[s.covered]))
+    means = [float(np.mean(values)) for values in scores.values()]
+    return [*means, float(np.average(means, weights=list(SHARES.values())))]
+
+
+def fit_head(inputs, rows):
+    """Weighted logistic regression; `rows` holds (features, mask, targets, share of the loss)."""
+    x = torch.tensor(np.concatenate([np.stack([f[name][mask] for name in inputs], 1) for f, mask, _, _ in rows]))
+    y = torch.tensor(np.concatenate([target[mask] for _, mask, target, _ in rows]), dtype=torch.float32)
+    weight = torch.tensor(np.concatenate([np.full(mask.sum(), share / mask.sum()) for _, mask, _, share in rows]))
+    w = torch.zeros(len(inputs) + 1, requires_grad=True)
+    optimiser = torch.optim.LBFGS([w], max_iter=200, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimiser.zero_grad()
+        each = torch.nn.functional.binary_cross_entropy_with_logits(x @ w[:-1] + w[-1], y, reduction="none")
+        total = (each * weight).sum() / weight.sum() + 1e-4 * w[:-1].square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    return dict(zip([*inputs, "constant"], w.detach().double().round(decimals=4).tolist(), strict=True))
+
+
+def fit_heads(samples, outcomes):
+    health, right = [], []
+    for s, (winners, is_right) in zip(samples, outcomes, strict=True):
+        if s.name in SHARES:
+            health.append((winners, s.covered, s.covered, SHARES[s.name]))
+            right.append((winners, s.covered, is_right, SHARES[s.name]))
+        else:
+            health.append((winners, ~s.covered, s.covered, 0.6))
+    return {"health": fit_head(HEADS["health"], health), "right": fit_head(HEADS["right"], right)}
+
+
+def fit(bench: Bench, samples=None) -> None:
+    samples = samples or gather(bench)
+    inputs = list(samples[0].features)
+    outcomes = cross_validated(samples, inputs)
+    table(["Cross-validated", *SHARES, "weighted"], [["all inputs", *accuracies(samples, outcomes)]])
+    weights = fit_network(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
+    (Path(cuilink.data.__file__).parent / "ranker.json").write_text(json.dumps(weights) + "\n")

@@ -1,0 +1,134 @@
+"""The stretches of a text that might name a concept."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from cuilink.language.english import FILLERS
+from cuilink.language.words import STOP_WORDS, TOKEN, word_set
+
+_LONGEST_NAME = 10  # Tokens.
+_LONGEST_PARAPHRASE = 6
+_CONJUNCTIONS = word_set("and or nor")
+# Stop words that may stand inside a mention; any other ends one.
+_LINKS = word_set("of in on to for the my his her their a an with at")
+_GLUE = re.compile(r"[ \t\u00a0]*[-‐–\"“”'’]?[ \t\u00a0]*|[ \t]*\r?\n(?=[a-z])")
+_LIST_SIGN = re.compile(r"\s*[,/&+]\s*")
+
+
+class Token(NamedTuple):
+    start: int
+    end: int
+    word: str  # Lower case, respelt.
+    joint: str  # To the token before: "" within a phrase, "," within a list, "." otherwise.
+
+    @property
+    def is_content(self) -> bool:
+        return self.word not in STOP_WORDS and self.word not in ("a", "i", "nor")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    tokens: tuple[Token, ...]
+    assembled: bool = False  # From parts of a coordination that do not stand side by side.
+
+
+def tokenize(text: str, respell: Callable[[str], str]) -> list[Token]:
+    tokens: list[Token] = []
+    for found in TOKEN.finditer(text):
+        end, joint = tokens[-1].end if tokens else 0, "."
+        if tokens and found.start() - end < 8:
+            glue = _GLUE.match(text, end)
+            if (glue and glue.end() == found.start()) or _wraps(text, end, found.start()):
+                joint = ""
+            elif _LIST_SIGN.fullmatch(text, end, found.start()):
+                joint = ","
+        tokens.append(Token(found.start(), found.end(), respell(found[0]), joint))
+    return tokens
+
+
+def _wraps(text: str, end: int, start: int) -> bool:
+    return text[end:start].strip(" \t\r") == "\n" and text[start].islower() and "\n" not in text[max(0, end - 40) : end] and end > 40
+
+
+def _span(tokens: list[Token] | tuple[Token, ...], assembled: bool = False) -> Span:
+    return Span(tokens[0].start, tokens[-1].end, tuple(tokens), assembled)
+
+
+def runs(tokens: list[Token]) -> Iterator[Span]:
+    """Every short run of tokens that could be a name word for word."""
+    for first, token in enumerate(tokens):
+        if token.is_content:
+            for last in range(first, min(first + _LONGEST_NAME, len(tokens))):
+                if last > first and tokens[last].joint == ".":
+                    break
+                if tokens[last].is_content or tokens[last].word in ("a", "i"):
+                    yield _span(tokens[first : last + 1])
+
+
+def is_phrase(span: Span) -> bool:
+    """It crosses no comma, conjunction or verb."""
+    return not any(t.joint or not (t.is_content or t.word in _LINKS or t is span.tokens[-1]) for t in span.tokens[1:])
+
+
+def is_paraphrase(span: Span) -> bool:
+    """Short enough to search by meaning, and not padded at either end."""
+    first, last = span.tokens[0], span.tokens[-1]
+    padded = first.word in FILLERS or not last.is_content or (last.word in FILLERS and last.word not in ("up", "out"))
+    return len(span.tokens) <= _LONGEST_PARAPHRASE and not padded and is_phrase(span)
+
+
+def coordinations(tokens: list[Token]) -> Iterator[Span]:
+    """Each member of a list, with words shared before or after the list: "loss of (taste and) smell"."""
+    for at, token in enumerate(tokens[:-1]):
+        second = at + 1 if token.word in _CONJUNCTIONS and token.joint != "." else at if token.joint == "," else 0
+        if not at or not second or tokens[second].word in _CONJUNCTIONS:
+            continue
+        before = _stretch(tokens, at - 1, -1)[::-1]
+        after = _stretch(tokens, second, 1)
+        yield from _shared_before(_list_edge(tokens, at - 1, -1)[::-1], after)
+        yield from _shared_after(before, _list_edge(tokens, second, 1))
+
+
+def _stretch(tokens: list[Token], at: int, step: int) -> list[Token]:
+    """The tokens from `at` to the end of its phrase, walking by `step`."""
+    found: list[Token] = []
+    while 0 <= at < len(tokens) and len(found) < 6 and (tokens[at].is_content or tokens[at].word in _LINKS):
+        if found and tokens[max(at, at - step)].joint:
+            break
+        found.append(tokens[at])
+        at += step
+    return found
+
+
+def _list_edge(tokens: list[Token], at: int, step: int) -> list[Token]:
+    """The outermost member of the list, passing over members of one word."""
+    member = _stretch(tokens, at, step)
+    for _ in range(8):
+        beyond = at + step * len(member)
+        if len(member) != 1 or not 0 <= beyond < len(tokens) or tokens[max(at, beyond)].joint == ".":
+            break
+        if tokens[beyond].word in _CONJUNCTIONS:
+            beyond += step
+        elif tokens[max(at, beyond)].joint != ",":
+            break
+        at, member = beyond, _stretch(tokens, beyond, step)
+    return member
+
+
+def _shared_before(first: list[Token], member: list[Token]) -> Iterator[Span]:
+    member = member[1:] if member and member[0].word in _LINKS else member
+    for dropped in (1, 2):
+        for start in range(len(first) - dropped):
+            shared = first[start:-dropped]
+            for size in range(1, min(len(member), 2) + 1):
+                if shared[0].is_content and member[size - 1].is_content and (dropped == 1 or not shared[-1].is_content):
+                    yield _span([*shared, *member[:size]], assembled=True)
+
+
+def _shared_after(member: list[Token], last: list[Token]) -> Iterator[Span]:
+    for size in range(1, min(len(member), 2) + 1):
+        for end in range(2, len(last) + 1):
+            if member[-size].is_content and member[-1].is_content and last[0].is_content and last[end - 1].is_content:
+                yield _span([*member[-size:], *last[1:end]], assembled=True)

@@ -1,0 +1,1 @@
+"""An index folder, opened read-only and memory-mapped."""

@@ -1,0 +1,89 @@
+"""The exact vectors: `IndexFlatIP` shards, mapped into memory."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch  # isort: skip  # Before faiss, so that on Linux both use one OpenMP pool.
+import faiss
+
+from cuilink.arrays import Flags, Floats, Ints
+
+SHARD_ROWS = 65_536
+MAPPED = faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY
+_BLOCK_ROWS = 16_384
+_QUERIES_AT_ONCE = 512
+
+
+def limit_faiss_threads() -> None:
+    """On macOS faiss and torch each bring an OpenMP runtime, and the two crash unless faiss keeps to one."""
+    if sys.platform == "darwin":
+        faiss.omp_set_num_threads(1)
+
+
+def shard_path(index: Path, number: int) -> Path:
+    return index / "vectors" / f"{number:05}.faiss"
+
+
+class Vectors:
+    def __init__(self, index: Path) -> None:
+        self._mapped = [faiss.read_index(str(path), MAPPED) for path in sorted(index.glob("vectors/*.faiss"))]
+        self.dimensions: int = self._mapped[0].d
+        self.shards: list[Floats] = [
+            faiss.rev_swig_ptr(shard.get_xb(), shard.ntotal * shard.d).reshape(-1, shard.d)
+            for shard in self._mapped
+        ]
+        self._shard_rows = len(self.shards[0])
+        self._count = sum(map(len, self.shards))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, rows: Ints) -> Floats:
+        vectors = np.empty((len(rows), self.dimensions), np.float32)
+        shards, within = np.divmod(rows, self._shard_rows)
+        for shard in np.unique(shards):
+            chosen = shards == shard
+            # Copied as bytes: a shard's header leaves its floats unaligned, which NumPy handles slowly.
+            vectors[chosen] = self.shards[shard].view(np.uint8)[within[chosen]].view(np.float32)
+        return vectors
+
+    def cosines(self, queries: Floats, rows: Ints) -> Floats:
+        """Of each query with its line of `rows`; -inf where the row is -1."""
+        limit_faiss_threads()
+        queries = np.ascontiguousarray(queries, np.float32)
+        shards, within = np.divmod(rows.astype(np.int64), self._shard_rows)
+        scores = np.full(rows.shape, -np.inf, np.float32)
+        partial = np.empty(rows.shape, np.float32)
+        out, x = faiss.swig_ptr(partial), faiss.swig_ptr(queries)
+        for shard in np.flatnonzero(np.bincount(shards.ravel() + 1)[1:]):
+            chosen = shards == shard
+            ids = np.ascontiguousarray(np.where(chosen, within, -1))
+            self._mapped[shard].compute_distance_subset(len(ids), x, ids.shape[1], out, faiss.swig_ptr(ids))
+            np.copyto(scores, partial, where=chosen)
+        return scores
+
+    def scan(self, queries: Floats, k: int, allowed: Flags | None = None) -> Ints:
+        """The rows of the `k` largest inner products, or of all allowed rows if those are fewer."""
+        found = []
+        for some in torch.from_numpy(queries).split(_QUERIES_AT_ONCE):
+            best, rows = torch.empty(len(some), 0), torch.empty(len(some), 0, dtype=torch.int64)
+            for block_rows, block in self._blocks(allowed):
+                scores, at = (some @ torch.from_numpy(block).T).topk(min(k, len(block)), sorted=False)
+                best, rows = torch.cat([best, scores], 1), torch.cat([rows, torch.from_numpy(block_rows)[at]], 1)
+                best, at = best.topk(min(k, best.shape[1]), sorted=False)
+                rows = rows.gather(1, at)
+            found.append(rows)
+        return torch.cat(found).numpy()
+
+    def _blocks(self, allowed: Flags | None) -> Iterator[tuple[Ints, Floats]]:
+        if allowed is not None:
+            rows = np.flatnonzero(allowed)
+            for start in range(0, len(rows), _BLOCK_ROWS):
+                yield rows[start : start + _BLOCK_ROWS], self.take(rows[start : start + _BLOCK_ROWS])
+            return
+        for number, shard in enumerate(self.shards):
+            for start in range(0, len(shard), _BLOCK_ROWS):
+                block = shard[start : start + _BLOCK_ROWS]
+                yield number * self._shard_rows + start + np.arange(len(block)), block

@@ -1,0 +1,1 @@
+"""What cuilink knows about English, apart from any vocabulary."""

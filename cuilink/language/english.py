@@ -1,0 +1,38 @@
+"""Everyday English: how common a word is, and which words only colour a complaint."""
+
+from functools import cache
+
+from spellchecker import SpellChecker
+
+from cuilink.language.words import american, word_set
+
+RARE = 50  # The count that the word list gives to valid words that it never saw in use.
+
+# Degree, time and framing. A name that matches only these has matched nothing.
+FILLERS = word_set(
+    """very really extremely extreme quite pretty somewhat slightly slight mild mildly moderate moderately
+    severe severely bad badly terrible terribly horrible horribly awful intense major massive serious seriously
+    significant marked little bit lot lots some any much more most too just still even almost totally total
+    completely complete constant constantly continuous ongoing occasional occasionally sometimes often always
+    usually all time times day days daily everyday week weeks month months year years hour hours minutes now
+    today yesterday lately recently initially initial again since ago last few several every get gets got
+    getting feel feels feeling feelings felt seem seems seemed like kind sort became become becoming
+    experience experienced experiencing started patient patients pt reports reported complains complaining
+    would could will can about around up out off when while during after before over worse"""
+)
+
+
+@cache
+def word_counts() -> dict[str, int]:
+    """pyspellchecker's English list, counted on film subtitles."""
+    return dict(SpellChecker().word_frequency.dictionary)
+
+
+@cache
+def commonest(count: int) -> list[str]:
+    counts = word_counts()
+    return sorted(filter(str.isalpha, counts), key=lambda word: (-counts[word], word))[:count]
+
+
+def frequency(word: str) -> int:
+    return word_counts().get(word) or word_counts().get(american(word), 0)

@@ -1,0 +1,1 @@
+"""From a phrase to ranked concepts with confidences."""

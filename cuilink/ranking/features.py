@@ -1,0 +1,119 @@
+"""The evidence for each candidate name, in terms that mean the same for any encoder and vocabulary."""
+
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import torch
+from rapidfuzz import fuzz, process
+
+from cuilink.arrays import Floats, Ints, heads, places
+from cuilink.index.folder import Index
+from cuilink.index.store import take
+from cuilink.language import english, poles
+from cuilink.ranking.alignment import align
+from cuilink.ranking.query import Query
+from cuilink.ranking.retrieve import Pairs
+
+Features = dict[str, Floats]
+
+
+class Gauge:
+    """Where an encoder puts fixed health and everyday phrases. It sets the unit for all cosines."""
+
+    def __init__(self, health: Floats, everyday: Floats) -> None:
+        self._anchors = torch.tensor(health), torch.tensor(everyday)
+        neighbours = (self._anchors[0] @ self._anchors[0].T).topk(2).values[:, 1]
+        self.unit = max(1 - float(neighbours.median()), 1e-4)  # The distance between related phrases.
+
+    def distance(self, cosines: Floats) -> Floats:
+        return np.clip((1 - cosines) / np.float32(self.unit), 0, 3)
+
+    def health_lead(self, vectors: Floats) -> Floats:
+        """How much nearer each vector lies to the health phrases than to the everyday ones."""
+        health, everyday = ((torch.from_numpy(vectors) @ side.T).topk(5).values.mean(1) for side in self._anchors)
+        lead: Floats = ((health - everyday) / self.unit).numpy()
+        return lead
+
+
+def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Floats, pairs: Pairs) -> Features:
+    leads = heads(pairs.query, pairs.concept)
+    concept_starts, concept_of = np.flatnonzero(leads), np.cumsum(leads) - 1
+    query_starts, query_of = np.flatnonzero(heads(pairs.query)), np.cumsum(heads(pairs.query)) - 1
+
+    def concept_max(values: Floats) -> Floats:
+        return np.maximum.reduceat(values, concept_starts)[concept_of]
+
+    def behind_best(values: Floats) -> Floats:
+        return np.maximum.reduceat(values, query_starts)[query_of] - values
+
+    distance = gauge.distance(pairs.cosine)
+    gap = behind_best(-distance)
+    order = np.lexsort((distance[leads], pairs.query[leads]))
+    rank = np.empty(len(order), np.float32)
+    rank[order] = places(pairs.query[leads][order])
+    preferred = pairs.string == index.catalog.preferred_string[pairs.concept]
+    has_preferred = concept_max(preferred.astype(np.float32)) > 0
+    names = take(index.catalog.strings, pairs.string)
+    searched = [queries[number].searched for number in pairs.query.tolist()]
+    letters = process.cpdist(searched, names, scorer=fuzz.ratio, dtype=np.float32) / np.float32(100)
+    words = align(index.lexicon, queries, pairs)
+    string_traits = index.lexicon.string_traits[pairs.string]
+    concept_traits = index.lexicon.concept_traits[pairs.concept]
+    features = {
+        "distance": distance,
+        "gap": gap,
+        "concept_gap": -concept_max(-gap),
+        "concept_rank": np.log1p(rank)[concept_of],
+        "preferred_gap": np.where(has_preferred, -concept_max(np.where(preferred, -gap, -9)), gap),
+        "support": np.log(np.add.reduceat(np.exp(-4 * gap), concept_starts))[concept_of],
+        "health_lead": gauge.health_lead(vectors)[pairs.query],
+        "preferred": preferred,
+        "letters": letters,
+        "exact": letters == 1,
+        "same_words": (words["query_matched"] > 0.999) & (words["name_matched"] > 0.999),
+        "repaired": np.array([query.repaired for query in queries])[pairs.query],
+        "name_in_names": string_traits[:, 0],
+        "name_in_definitions": string_traits[:, 1],
+        "concept_names": behind_best(concept_traits[:, 0]),
+        "concept_sources": behind_best(concept_traits[:, 1]),
+        "concept_in_names": concept_traits[:, 2],
+        "concept_in_definitions": concept_traits[:, 3],
+        "query_explained_gap": behind_best(words["query_explained"]),
+        "concept_query_explained": concept_max(words["query_explained"]),
+        "concept_name_explained": concept_max(words["name_explained"]),
+        "word_for_abbreviation": _word_for_abbreviation(index, queries, pairs, words["name_matched"], names),
+        **words,
+        **_contradictions(queries, pairs.query, index.lexicon.string_poles[pairs.string]),
+    }
+    return {name: np.asarray(values, np.float32) for name, values in features.items()}
+
+
+def _word_for_abbreviation(
+    index: Index, queries: list[Query], pairs: Pairs, matched: Floats, names: list[str]
+) -> Floats:
+    """The name is an abbreviation ("WAS", "CATS"), and the phrase has only the English word."""
+    flags = np.zeros(len(names), np.float32)
+    for row in np.flatnonzero(matched > 0.999).tolist():
+        if english.frequency(names[row]) > 40 * english.RARE:
+            atoms, _ = index.catalog.atoms_of_strings(pairs.string[row : row + 1], None)
+            own = take(index.catalog.names["name"], atoms[index.catalog.atom_concept[atoms] == pairs.concept[row]])
+            flags[row] = all(name.isupper() and len(name) < 7 and name not in queries[pairs.query[row]].typed for name in own)
+    return flags
+
+
+def _contradictions(queries: list[Query], query_of: Ints, theirs: Ints) -> dict[str, np.ndarray]:  # type: ignore[type-arg]
+    ours = np.array([reduce(or_, map(poles.poles, query.words)) for query in queries], np.int64)[query_of]
+    only_ours, only_theirs = ours & ~theirs, theirs & ~ours
+    opposed = ((only_ours >> 1 & only_theirs) | (only_theirs >> 1 & only_ours)) & poles.FIRST_POLES
+    lacking = poles.NEGATION | poles.LOW
+    sides = poles.NEGATION - 1 - poles.HIGH - poles.LOW
+    return {
+        "opposite": (opposed != 0) | ((ours & poles.NEGATION != 0) & (only_theirs & poles.HIGH != 0)),
+        "other_label": (only_ours & poles.LABELS != 0) & (only_theirs & poles.LABELS != 0),
+        "label_unmatched": only_ours & poles.LABELS != 0,
+        "label_added": only_theirs & (poles.LABELS | sides) != 0,
+        "same_direction": ((ours & lacking != 0) & (theirs & lacking != 0)) | (ours & theirs & poles.HIGH != 0),
+        "negation_added": (theirs & poles.NEGATION != 0) & (ours & lacking == 0),
+        "direction_unmatched": ((ours & lacking != 0) & (theirs & lacking == 0)) | (only_ours & poles.HIGH != 0),
+    }

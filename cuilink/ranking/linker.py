@@ -1,0 +1,94 @@
+"""The three methods, each from a batch of texts to rankings."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cuilink.arrays import Floats
+from cuilink.index.catalog import Scope
+from cuilink.index.folder import Index
+from cuilink.ranking.features import Gauge, describe_pairs
+from cuilink.ranking.hits import Ranking, first_hits
+from cuilink.ranking.homonyms import settle_homonyms
+from cuilink.ranking.query import Query, QueryReader
+from cuilink.ranking.ranker import Ranker, logit, sigmoid
+from cuilink.ranking.retrieve import nearest_concepts, retrieve, with_atoms
+from cuilink.synonyms import LocalSynonyms
+from cuilink.text import fold
+
+CHUNK = 256
+_FEWEST_HITS = 5  # Later stages may reorder this many, whatever `top_k` is.
+
+
+def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+class Linker:
+    def __init__(self, index: Index, synonyms: LocalSynonyms | None = None) -> None:
+        self.index, self.synonyms = index, synonyms
+        self.reader = QueryReader(index)
+        self.gauge = Gauge(*index.anchors)
+        self.ranker = Ranker()
+        self.learned = None
+
+    def dense(self, texts: Sequence[str], scope: Scope | None, count: int) -> list[Ranking]:
+        rankings = []
+        for chunk in chunks(len(texts), 4 * CHUNK):
+            vectors = self.index.query_encoder.encode([fold(text) for text in texts[chunk]])
+            pairs = nearest_concepts(self.index, vectors, scope, count, 1)
+            rankings += first_hits(pairs, len(vectors), count, "nearest name")
+        return rankings
+
+    def exact(self, texts: Sequence[str], scope: Scope | None, count: int) -> list[Ranking]:
+        strings = self.index.catalog.find_strings([fold(text) for text in texts])
+        found = np.flatnonzero(strings >= 0)
+        pairs = with_atoms(self.index, found, strings[found], np.ones(len(found), np.float32), scope)
+        rankings = first_hits(pairs, len(texts), count, "exact name")
+        return self.synonyms.look_up(texts, rankings, scope) if self.synonyms else rankings
+
+    def full(self, texts: Sequence[str], contexts: Sequence[str | None], scope: Scope | None, count: int) -> list[Ranking]:
+        rankings = []
+        for chunk in chunks(len(texts)):
+            queries = self.reader.read(texts[chunk], contexts[chunk])
+            vectors = self.encode(queries)
+            some = self.by_vocabulary(queries, vectors, scope, max(count, _FEWEST_HITS))
+            if self.learned:
+                some = self.learned.revise(queries, vectors, some, scope)
+            self._calibrate(some)
+            if self.synonyms:
+                some = self.synonyms.revise(texts[chunk], queries, vectors, some, scope)
+            rankings += some
+        return rankings
+
+    def encode(self, queries: list[Query]) -> Floats:
+        """A query that is a name already has its vector in the index."""
+        strings = self.index.catalog.find_strings([query.searched for query in queries])
+        new = np.flatnonzero(strings < 0)
+        vectors = np.empty((len(queries), self.index.vectors.dimensions), np.float32)
+        vectors[strings >= 0] = self.index.vectors.take(strings[strings >= 0])
+        vectors[new] = self.index.name_encoder.encode([queries[i].searched for i in new])
+        return vectors
+
+    def by_vocabulary(self, queries: list[Query], vectors: Floats, scope: Scope | None, count: int) -> list[Ranking]:
+        pairs = retrieve(self.index, queries, vectors, scope, count)
+        if not len(pairs.query):
+            return [Ranking([]) for _ in queries]
+        features = describe_pairs(self.index, self.gauge, queries, vectors, pairs)
+        rankings = []
+        for query, ranking in zip(queries, self.ranker.rank(pairs, features, len(queries), count), strict=True):
+            ranking.negated = query.negated
+            for hit in ranking.hits if query.notes else ():
+                hit.reason = "; ".join([hit.reason, *query.notes])
+            rankings.append(settle_homonyms(self.index, self.gauge, query, ranking, scope))
+        return rankings
+
+    def _calibrate(self, rankings: list[Ranking]) -> None:
+        """Refit the first hit's chance, and scale the others so that order and total stay sound."""
+        fit = self.index.manifest.calibration
+        for ranking in rankings if fit.rows else ():
+            before = max(ranking.chance, 1e-9)
+            after = float(sigmoid(fit.slope * logit(before) + fit.intercept))
+            scale = min(after / before, (1 - after) / max(1 - before, 1e-9))
+            for place, hit in enumerate(ranking.hits):
+                hit.confidence = hit.chance * scale if place else after

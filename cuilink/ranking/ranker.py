@@ -1,0 +1,113 @@
+"""The learned ranker: a small network scores names, and two logistic heads say how sure the winner is."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cuilink.arrays import Floats, Ints, heads, places
+from cuilink.data import read_data
+from cuilink.ranking.features import Features
+from cuilink.ranking.hits import Hit, Ranking
+from cuilink.ranking.retrieve import Pairs
+
+_CONTRADICTION = 2.0  # Taken off the score on top of what was learned; the tuning sets hold few such pairs.
+
+
+@dataclass(frozen=True)
+class Standings:
+    """A row for each query and concept, best first within a query."""
+
+    pair: Ints  # The concept's best name.
+    place: Ints
+    share: Floats  # Softmax over the query's concepts.
+
+
+def standings(pairs: Pairs, scores: Floats) -> Standings:
+    leads = heads(pairs.query, pairs.concept)
+    group = np.cumsum(leads) - 1
+    best = np.flatnonzero(scores == np.maximum.reduceat(scores, np.flatnonzero(leads))[group])
+    best = best[heads(group[best])]
+    best = best[np.lexsort((-scores[best], pairs.query[best]))]
+    first = heads(pairs.query[best])
+    query = np.cumsum(first) - 1
+    odds = np.exp(scores[best] - scores[best[first]][query])
+    return Standings(best, places(query), odds / np.add.reduceat(odds, np.flatnonzero(first))[query])
+
+
+def winner_features(features: Features, table: Standings) -> Features:
+    first = table.place == 0
+    share = np.clip(table.share[first], 1e-3, 1 - 1e-3)
+    winners = {name: values[table.pair[first]] for name, values in features.items()}
+    return winners | {"share": np.log(share / (1 - share))}
+
+
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-np.clip(x, -30, 30)))
+
+
+def logit(chance: Any) -> Any:
+    chance = np.clip(chance, 1e-6, 1 - 1e-6)
+    return np.log(chance / (1 - chance))
+
+
+class Ranker:
+    def __init__(self, weights: dict[str, Any] | None = None) -> None:
+        weights = weights or json.loads(read_data("ranker.json"))
+        self._inputs: list[str] = weights["inputs"]
+        self._hidden, self._bias, self._out, self._direct = (
+            torch.tensor(weights[name]) for name in ("hidden", "bias", "out", "direct")
+        )
+        self._heads: list[dict[str, float]] = list(weights.get("heads", {}).values())
+
+    def score(self, features: Features) -> Floats:
+        x = torch.from_numpy(np.stack([features[name] for name in self._inputs])).T
+        learned: Floats = (torch.addmm(self._bias, x, self._hidden).tanh_() @ self._out + x @ self._direct).numpy()
+        return learned - np.float32(_CONTRADICTION) * (features["opposite"] + features["other_label"])
+
+    def confidence(self, winners: Features) -> Floats:
+        """The chance that the phrase is about health, times the chance that the winner is then right."""
+        chances = [
+            sigmoid(sum(weight * winners.get(name, 1.0) for name, weight in head.items())) for head in self._heads
+        ]
+        product: Floats = np.prod(chances, axis=0)
+        return product
+
+    def rank(self, pairs: Pairs, features: Features, queries: int, count: int) -> list[Ranking]:
+        table = standings(pairs, self.score(features))
+        winners = winner_features(features, table)
+        first = table.place == 0
+        query = np.cumsum(first) - 1
+        top, top_share = self.confidence(winners)[query], table.share[first][query]
+        scale = np.minimum(top / top_share, (1 - top) / np.maximum(1 - top_share, 1e-6))
+        confidence = np.where(first, top, table.share * scale)
+
+        strings = pairs.string[table.pair]
+        kept = (table.place < count) | (strings == strings[first][query])
+        rows = table.pair[kept]
+        coverage = np.minimum(features["query_explained"][rows], features["name_explained"][rows])
+        columns = (pairs.query[rows], pairs.concept[rows], pairs.atom[rows], pairs.cosine[rows])
+        rankings = [Ranking([]) for _ in range(queries)]
+        for number, *hit in zip(
+            *(column.tolist() for column in (*columns, _reasons(features, rows), confidence[kept], coverage)),
+            strict=True,
+        ):
+            rankings[number].hits.append(Hit(*hit))
+        for number, lead in zip(pairs.query[table.pair[first]], winners["health_lead"].tolist(), strict=True):
+            rankings[number].health_lead = lead
+        return rankings
+
+
+def _reasons(features: Features, rows: Ints) -> Any:
+    matched, in_phrase = features["query_matched"][rows], features["name_matched"][rows]
+    reasons = {
+        "exact name": features["exact"][rows] > 0,
+        "same words": features["same_words"][rows] > 0,
+        "similar, but a word contradicts the phrase": features["opposite"][rows] + features["other_label"][rows] > 0,
+        "the name's words are all in the phrase": in_phrase > 0.999,
+        "the phrase's words are all in the name": matched > 0.999,
+        "similar meaning, with shared words": matched > 0,
+    }
+    return np.select(list(reasons.values()), list(reasons), "similar meaning")

@@ -1,0 +1,108 @@
+"""Candidates for a batch of queries: the nearest names, names made of the query's words, and their kin."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from cuilink.arrays import Floats, Hashes, Ints, heads, places
+from cuilink.index.catalog import Scope
+from cuilink.index.folder import Index
+from cuilink.language.english import FILLERS
+from cuilink.language.words import key_of, stem_hash
+from cuilink.ranking.query import Query
+
+NEAREST = 40
+_SUBSET_WORDS = 7
+_BY_WORDS = 16
+_CONCEPTS = 24
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A row for each candidate name of each query, grouped by query and concept, nearest name first."""
+
+    query: Ints
+    string: Ints
+    atom: Ints
+    concept: Ints
+    cosine: Floats
+
+    def __getitem__(self, rows: np.ndarray) -> "Pairs":  # type: ignore[type-arg]
+        return Pairs(self.query[rows], self.string[rows], self.atom[rows], self.concept[rows], self.cosine[rows])
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        """The union, in order."""
+        both = Pairs(*(np.concatenate(columns) for columns in zip(vars(self).values(), vars(other).values(), strict=True)))
+        both = both[np.lexsort((both.string, -both.cosine, both.query.astype(np.int64) << 32 | both.concept))]
+        return both[heads(both.query, both.concept, both.string)]
+
+
+def retrieve(
+    index: Index, queries: list[Query], vectors: Floats, scope: Scope | None, concepts: int = 0
+) -> Pairs:
+    """At least `concepts` concepts a query, where the scope has that many."""
+    dense = nearest_concepts(index, vectors, scope, concepts, NEAREST)
+    dense = dense + dense[:0]
+    first = heads(dense.query, dense.concept)
+    leaders = dense[first]
+    order = np.lexsort((-leaders.cosine, leaders.query))
+    kept = np.empty(len(order), bool)
+    kept[order] = places(leaders.query[order]) < max(_CONCEPTS, concepts)
+    pairs = dense[kept[np.cumsum(first) - 1]] + pairs_of(index, vectors, *_by_words(index, queries), scope)
+
+    leaders = pairs[heads(pairs.query, pairs.concept)]
+    preferred = index.catalog.preferred_string[leaders.concept]
+    missing = (preferred >= 0) & (preferred != leaders.string)
+    kin = pairs_of(index, vectors, leaders.query[missing], preferred[missing], scope)
+    return pairs + kin
+
+
+def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concepts: int, k: int) -> Pairs:
+    """Nearest name first. Searches wider for each query whose `k` names belong to too few concepts."""
+    waiting, found = np.arange(len(vectors)), []
+    k, available = max(k, 2 * concepts), scope.count if scope else len(index.vectors)
+    while len(waiting):
+        rows, cosines = index.search.nearest(vectors[waiting], k, scope)
+        query, column = np.nonzero(rows >= 0)
+        pairs = with_atoms(index, waiting[query], rows[query, column], cosines[query, column], scope)
+        distinct = np.unique(pairs.query.astype(np.int64) << 32 | pairs.concept) >> 32
+        done = (np.bincount(distinct, minlength=len(vectors)) >= concepts) | (k >= available)
+        found.append(pairs[done[pairs.query]])
+        waiting, k = waiting[~done[waiting]], 4 * k
+    return Pairs(*map(np.concatenate, zip(*(vars(pairs).values() for pairs in found), strict=True)))
+
+
+def pairs_of(index: Index, vectors: Floats, query: Ints, strings: Ints, scope: Scope | None) -> Pairs:
+    """For strings that are already chosen; `query` is sorted."""
+    column = places(query)
+    rows = np.full((len(vectors), column.max(initial=0) + 1), -1)
+    rows[query, column] = strings
+    return with_atoms(index, query, strings, index.vectors.cosines(vectors, rows)[query, column], scope)
+
+
+def with_atoms(index: Index, query: Ints, strings: Ints, cosines: Floats, scope: Scope | None) -> Pairs:
+    atoms, owner = index.catalog.atoms_of_strings(strings, scope)
+    concepts = index.catalog.atom_concept[atoms]
+    return Pairs(query[owner], strings[owner], atoms, concepts, cosines[owner])[heads(owner, concepts)]
+
+
+def _by_words(index: Index, queries: list[Query]) -> tuple[Ints, Ints]:
+    """Names whose stems are a subset of the query's, the largest subsets first."""
+    keys = []
+    for query in queries:
+        telling = sorted(query.words, key=FILLERS.__contains__)[:_SUBSET_WORDS]
+        stems = np.fromiter(dict.fromkeys(map(stem_hash, telling)), np.uint64)
+        keys.append(_subsets(len(stems)) @ stems)
+        if len(query.words) > _SUBSET_WORDS:
+            keys[-1] = np.insert(keys[-1], 0, key_of(query.words))
+    strings, position = index.lexicon.by_key.all(np.concatenate(keys), limit=8)
+    owner = np.repeat(np.arange(len(queries)), [len(some) for some in keys])[position]
+    kept = places(owner) < _BY_WORDS
+    return owner[kept], strings[kept]
+
+
+@cache
+def _subsets(size: int) -> Hashes:
+    members = (np.arange(1, 2**size)[:, None] >> np.arange(size)) & 1
+    return members[np.argsort(-members.sum(1), kind="stable")].astype(np.uint64)

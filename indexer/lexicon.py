@@ -1,0 +1,177 @@
+"""Derive the word tables that `cuilink.index.lexicon.Lexicon` reads."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from cuilink.arrays import Floats, Hashes, Ints, expand, heads, places, starts_of, unit
+from cuilink.data import anchor_phrases
+from cuilink.encoder import Encoder
+from cuilink.index.lexicon import word_prefix
+from cuilink.index.lookup import Lookup, hash_texts
+from cuilink.index.store import Store
+from cuilink.language import english
+from cuilink.language.poles import poles
+from cuilink.language.words import content_words, stem_hash
+from cuilink.text import fold
+from indexer.metadata import each
+from indexer.vocabulary import Vocabulary
+
+_EVERYDAY_WORDS = 8_000  # Phrases use these whether or not the vocabulary does.
+_WORDS_WITH_VECTORS = 50_000
+_WORD_DIMENSIONS = 128
+_WORDS_PER_CONCEPT = 64
+_LONGEST_MENTION = 4
+_CHUNK = 250_000
+
+Lists = tuple[Ints, Ints]  # Offsets, and the word ids that they point into.
+
+
+def write_lexicon(
+    work: Path, vocabulary: Vocabulary, strings: pa.Array, atom_string: Ints, encoder: Encoder
+) -> None:
+    store, concept_count = Store(work), len(vocabulary.concepts)
+    ids = {word: i for i, word in enumerate(["", *english.commonest(_EVERYDAY_WORDS)])}
+    everyday = len(ids)
+    names = _word_lists(each(strings), ids)
+    definitions = _word_lists(map(fold, each(vocabulary.definitions["text"])), ids)
+
+    name_counts = np.bincount(names[1], minlength=len(ids))
+    commonness = 2 * name_counts + np.bincount(definitions[1], minlength=len(ids))
+    priority = np.where(np.arange(len(ids)) < everyday, commonness + np.int64(20), commonness)
+    priority[0] = priority.max() + 1
+    order = np.argsort(-priority, kind="stable")
+    renumbered = np.argsort(order).astype(np.int32)
+    names, definitions = ((starts, renumbered[words]) for starts, words in (names, definitions))
+    words: list[str] = pa.array(list(ids)).take(order).to_pylist()
+    del ids
+
+    stems = np.fromiter(map(stem_hash, words), np.uint64)
+    keys = np.concatenate([_keys(part, stems) for part in _parts(names)])
+    Lookup.write(store, "key", keys)
+    Lookup.write(store, "word", hash_texts(words))
+    store.write_table("words", pa.table({"text": words}))
+    stem_ids = np.unique(stems, return_inverse=True)[1]
+    name_counts = np.bincount(stem_ids, name_counts[order])[stem_ids]
+    store.write_arrays(
+        word_stems=stems,
+        word_prefixes=np.fromiter(map(word_prefix, words), np.uint64),
+        word_name_counts=name_counts.astype(np.int32),
+        word_weights=_weights(words, name_counts / len(strings)),
+        word_vectors=_word_vectors(words[:_WORDS_WITH_VECTORS], encoder),
+        string_word_starts=names[0],
+        string_words=names[1],
+        string_poles=np.bitwise_or.reduceat(np.fromiter(map(poles, words), np.int64)[names[1]], names[0][:-1]),
+        health_anchors=encoder.encode(anchor_phrases("health")),
+        everyday_anchors=encoder.encode(anchor_phrases("everyday")),
+    )
+
+    atom_concept = vocabulary.names["concept"].to_numpy()
+    defined = vocabulary.definitions["concept"].to_numpy()
+    for name, lists, texts, concepts in (
+        ("concept", names, atom_string, atom_concept),
+        ("defining", definitions, np.arange(len(defined)), defined),
+    ):
+        starts, bags = _bags(lists, texts, concepts, concept_count)
+        store.write_arrays(**{f"{name}_word_starts": starts, f"{name}_words": bags})
+
+    lookup = Lookup(store, "key")
+    twins = lookup.first(keys)
+    mentions = np.stack([_mentions(lists, stems, lookup, len(keys))[twins] for lists in (names, definitions)], 1)
+    store.write_arrays(
+        string_traits=mentions, concept_traits=_concept_traits(vocabulary, atom_string, mentions)
+    )
+
+
+def _word_lists(texts: Iterable[str], ids: dict[str, int]) -> Lists:
+    """No list is empty: a text without words gets the empty word."""
+    sizes, flat = array("i", [0]), array("i")
+    for text in texts:
+        words = content_words(text) or [""]
+        sizes.append(len(words))
+        flat.extend([ids.setdefault(word, len(ids)) for word in words])
+    return np.cumsum(sizes, dtype=np.int32), np.frombuffer(flat, np.int32)
+
+
+def _parts(lists: Lists) -> Iterator[tuple[Ints, Ints]]:
+    """Word ids and the text of each, counted from the start of the part."""
+    starts, words = lists
+    for first in range(0, len(starts) - 1, _CHUNK):
+        members, text = expand(starts, np.arange(first, min(first + _CHUNK, len(starts) - 1)))
+        yield words[members], text
+
+
+def _keys(part: tuple[Ints, Ints], stems: Hashes) -> Hashes:
+    """`key_of` for many texts."""
+    words, text = part
+    ordered = stems[words][np.lexsort((stems[words], text))]
+    distinct = heads(text, ordered)
+    keys: Hashes = np.add.reduceat(ordered[distinct], np.flatnonzero(heads(text[distinct])))
+    return keys
+
+
+def _weights(words: list[str], shares: Floats) -> Floats:
+    """Rare in names is telling; absent from names says little either way."""
+    weights = np.where(shares > 0, np.clip(-np.log10(shares + 1e-9) / 4, 0.3, 1), 0.5)
+    weights[[word in english.FILLERS for word in words]] = 0.15
+    weights[0] = 0.8
+    return weights.astype(np.float32)
+
+
+def _word_vectors(words: list[str], encoder: Encoder) -> Floats:
+    """Centred and half whitened, so that cosines between words mean much the same under any encoder."""
+    vectors = torch.from_numpy(encoder.encode(words))
+    vectors -= vectors.mean(0)
+    variances, axes = torch.linalg.eigh(vectors.T @ vectors)
+    scale = variances[-_WORD_DIMENSIONS:].clamp(min=1e-6) ** -0.25
+    reduced = unit((vectors @ (axes[:, -_WORD_DIMENSIONS:] * scale)).numpy())
+    reduced[0] = 0
+    return reduced
+
+
+def _bags(lists: Lists, texts: Ints, concepts: Ints, count: int) -> Lists:
+    """For each concept, the distinct words of its first texts; led by the empty word, so that none is empty."""
+    sizes, bags = [], []
+    for first in range(0, count, _CHUNK):
+        size = min(_CHUNK, count - first)
+        rows = slice(*np.searchsorted(concepts, [first, first + size]))
+        members, owner = expand(lists[0], texts[rows])
+        pairs = np.concatenate(
+            [np.arange(size) << 32, (concepts[rows][owner].astype(np.int64) - first) << 32 | lists[1][members]]
+        )
+        distinct, position = np.unique(pairs, return_index=True)
+        distinct = distinct[np.lexsort((position, distinct >> 32))]
+        distinct = distinct[places(distinct >> 32) < _WORDS_PER_CONCEPT]
+        sizes.append(np.bincount(distinct >> 32))
+        bags.append((distinct & 0xFFFFFFFF).astype(np.int32))
+    return np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int32), np.concatenate(bags)
+
+
+def _mentions(lists: Lists, stems: Hashes, lookup: Lookup, count: int) -> Floats:
+    """How often each name occurs inside longer texts, per 100,000 texts, on a log scale."""
+    found = np.zeros(count, np.int64)
+    for words, text in _parts(lists):
+        sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(stems[words])])
+        sizes = np.bincount(text)[text]
+        for length in range(1, min(_LONGEST_MENTION, len(words)) + 1):
+            last = len(words) - length + 1
+            inside = (text[:last] == text[length - 1 :]) & (sizes[:last] > length)
+            rows = lookup.first(np.sort((sums[length:] - sums[:last])[inside]))
+            found += np.bincount(rows[rows >= 0], minlength=count)
+    return np.log1p(found * 100_000 / max(len(lists[0]), 20_000)).astype(np.float32)
+
+
+def _concept_traits(vocabulary: Vocabulary, atom_string: Ints, mentions: Floats) -> Floats:
+    """Columns: names, sources, mentions in names, mentions in definitions; all on log scales."""
+    concepts, count = vocabulary.names["concept"].to_numpy(), len(vocabulary.concepts)
+    sources = vocabulary.names["source"].combine_chunks().indices
+    distinct = [
+        np.log(np.bincount(np.unique(concepts.astype(np.int64) << 32 | values) >> 32, minlength=count))
+        for values in (atom_string, sources.to_numpy())
+    ]
+    most = np.maximum.reduceat(mentions[atom_string], starts_of(concepts, count)[:-1])
+    return np.column_stack([*distinct, most]).astype(np.float32)

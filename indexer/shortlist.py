@@ -1,0 +1,118 @@
+"""Build the compressed shortlist, and choose its settings by trial against exact search."""
+
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from cuilink.arrays import Floats, Ints
+from cuilink.data import anchor_phrases
+from cuilink.encoder import Encoder
+from cuilink.index import vectors as exact
+from cuilink.index.manifest import ShortlistSettings
+from cuilink.index.shortlist import Shortlist, shortlist_path
+from cuilink.index.store import Store, take
+from cuilink.index.vectors import Vectors, faiss, limit_faiss_threads
+from indexer.noise import chatty, misspelt
+from indexer.progress import bar, say
+from indexer.shards import write_faiss
+
+_TRIALS = 4_000
+_MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
+_SIZES = (64, 96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
+_VARIANCE_KEPT = 0.85
+_ROUNDS = 8
+
+
+def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> ShortlistSettings | None:
+    """None if the index is small enough to search flat, or if no setting agrees with exact search."""
+    vectors = Vectors(work)
+    if len(vectors) <= exact.SHARD_ROWS:
+        return None
+    limit_faiss_threads()
+    cells, cell_of = _compress(work, vectors, encoder.dtype if encoder.device.type == "cpu" else torch.float32)
+    say("Choosing search settings against exact search")
+    queries = encoder.encode(_trial_phrases(strings))
+    nearest = vectors.scan(queries, 1)
+    shortlist = Shortlist(work)
+    needed = np.sort((shortlist.cell_order(queries, cells) == cell_of[nearest]).argmax(1) + 1)
+    probes = int(needed[-1 - _MISSES])
+    best = vectors.cosines(queries, nearest)[:, 0]
+    for size in _SIZES:
+        misses = int((vectors.cosines(queries, shortlist.propose(queries, size, probes)).max(1) < best).sum())
+        if misses <= 2 * _MISSES:
+            agreement = 1 - misses / len(queries)
+            say(f"Searching {probes} of {cells} cells and rescoring {size} rows: {agreement:.2%} agreement.")
+            return ShortlistSettings(cells=cells, probes=probes, size=size, agreement=agreement)
+    say("No compressed search agreed with exact search on these vectors, so this index searches exactly.")
+    return None
+
+
+def _trial_phrases(strings: pa.Array) -> list[str]:
+    """Mostly lay wording, which lies far from the names and so needs the most cells."""
+    rng = random.Random(0)
+    lay = anchor_phrases("health")
+    names = take(strings, [rng.randrange(len(strings)) for _ in range(_TRIALS // 4)])
+    phrases = dict.fromkeys([*lay, *(misspelt(" ".join(name.split()[:4]), rng) for name in names)])
+    while len(phrases) < _TRIALS:
+        phrase = rng.choice(lay)
+        phrases[chatty(misspelt(phrase, rng) if rng.random() < 0.2 else phrase, rng)] = None
+    return list(phrases)
+
+
+def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> tuple[int, Ints]:
+    """Write the shortlist's files. Returns the number of cells, and each row's cell."""
+    cells = 2 ** round(math.log2(2 * math.sqrt(len(vectors))))
+    rng = np.random.default_rng(0)
+    sample = torch.from_numpy(vectors.take(rng.choice(len(vectors), min(len(vectors), 48 * cells), replace=False)))
+    mean = sample.mean(0)
+    sample -= mean
+    rotation = _rotation(sample, rng)
+    sample = sample @ rotation
+    centroids = _cluster(sample, cells, dtype)
+
+    dimensions = rotation.shape[1]
+    coarse = faiss.IndexFlatIP(dimensions)
+    coarse.add(centroids.numpy())
+    plain = faiss.IndexIVFPQ(coarse, dimensions, cells, dimensions // 2, 4, faiss.METRIC_INNER_PRODUCT)
+    plain.by_residual = False
+    plain.pq.cp.min_points_per_centroid = 1
+    plain.train(sample[:4_096].numpy())
+    cell_of = []
+    with bar("Compressing", len(vectors), "vectors") as progress:
+        for shard in vectors.shards:
+            rotated = (torch.from_numpy(shard) - mean) @ rotation
+            cell_of.append(_nearest(rotated, centroids, dtype).numpy())
+            plain.add_core(len(shard), faiss.swig_ptr(rotated.numpy()), None, faiss.swig_ptr(cell_of[-1]))
+            progress.update(len(shard))
+    Store(work).write_arrays(shortlist_rotation=rotation.numpy(), shortlist_centroids=centroids.numpy())
+    write_faiss(shortlist_path(work), faiss.IndexIVFPQFastScan(plain))
+    return cells, np.concatenate(cell_of)
+
+
+def _rotation(centred: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Onto the leading principal axes, then turned at random so that every code carries an equal share."""
+    variances, axes = (part.flip(-1) for part in torch.linalg.eigh(centred.T @ centred))
+    enough = int((variances.cumsum(0) < _VARIANCE_KEPT * variances.sum()).sum()) + 1
+    dimensions = min(max(32 * math.ceil(enough / 32), 192), len(variances) // 2 * 2)
+    turn: Floats = rng.standard_normal((dimensions, dimensions), np.float32)
+    rotation: torch.Tensor = axes[:, :dimensions] @ torch.linalg.qr(torch.from_numpy(turn))[0]
+    return rotation
+
+
+def _cluster(sample: torch.Tensor, cells: int, dtype: torch.dtype) -> torch.Tensor:
+    """Spherical k-means."""
+    centroids = torch.nn.functional.normalize(sample[:cells])
+    for _ in range(_ROUNDS):
+        sums = (centroids * 1e-6).index_add_(0, _nearest(sample, centroids, dtype), sample)
+        centroids = torch.nn.functional.normalize(sums)
+    return centroids
+
+
+def _nearest(rows: torch.Tensor, centroids: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    targets = centroids.T.to(dtype)
+    parts = ((part.to(dtype) @ targets).float().numpy().argmax(1) for part in rows.split(1_024))
+    return torch.from_numpy(np.concatenate(list(parts)))

@@ -1,0 +1,1 @@
+"""Learn from labelled phrases: `cuilink train`."""

@@ -59,9 +59,9 @@ def calibrate_index(
     phrases = [printable(fold(each.row.phrase)) for each in outcomes]
     if len(set(phrases)) < _FEWEST_ROWS or min(right.sum(), (~right).sum()) < _FEWEST_OF_A_KIND:
         raise InputError(
-            f"Too few rows to calibrate: {len(set(phrases))} distinct phrases are usable, with {right.sum()} rows "
-            f"answered rightly and {(~right).sum()} wrongly. It takes {_FEWEST_ROWS}, with {_FEWEST_OF_A_KIND} "
-            "of each kind; a few hundred give a good fit."
+            f"Too few rows to calibrate: {len(set(phrases))} distinct phrases are usable, with "
+            f"{right.sum()} rows answered rightly and {(~right).sum()} wrongly. It takes {_FEWEST_ROWS}, "
+            f"with {_FEWEST_OF_A_KIND} of each kind; a few hundred give a good fit."
         )
     raw = logit(np.clip(np.array([each.score for each in outcomes], float), _ROUNDING, 1 - _ROUNDING))
     folds = np.array([zlib.crc32(phrase.encode()) % _FOLDS for phrase in phrases])

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from cuilink.schema import Candidate
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -22,11 +24,12 @@ def show(line: str = "") -> None:
     print(harmless(line).encode(encoding, "replace").decode(encoding))
 
 
-def show_table(rows: Sequence[Sequence[str]]) -> None:
+def show_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
     """Aligned columns, except that one long cell does not widen its whole column."""
     widths = [min(48, max(map(len, column))) for column in zip(*rows, strict=True)]
     for row in rows:
-        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
+        show(indent + "  ".join(cells).rstrip())
 
 
 def show_json(model: BaseModel) -> None:
@@ -34,3 +37,15 @@ def show_json(model: BaseModel) -> None:
     text = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", model.model_dump_json())
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode() + b"\n")
+
+
+def candidate_cells(candidate: Candidate) -> list[str]:
+    confidence = "" if candidate.confidence is None else f"confidence {candidate.confidence:.2f}"
+    return [
+        candidate.id,
+        candidate.cui if candidate.cui and candidate.cui != candidate.id else "",
+        candidate.name,
+        confidence or f"similarity {candidate.similarity:.2f}",
+        f'via "{candidate.term}"' * (candidate.term != candidate.name),
+        " ".join(f"{each.source}:{each.code}" for each in candidate.codes),
+    ]

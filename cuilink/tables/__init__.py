@@ -66,11 +66,13 @@ def open_table(
     *,
     encoding: str | None = None,
     format: Format | None = None,
+    or_only_column: bool = False,
     remedy: str = "name the column of phrases with --column",
 ) -> Iterator[Table]:
     """Open a file, or standard input for "-", at the first row that names every required column.
 
     A text file without such a row is one phrase a line, if `phrase` is all that is required.
+    With `or_only_column`, a table of one column may give it any name.
     `remedy` ends the message about a missing column.
     """
     format = format or format_of(path)
@@ -81,7 +83,8 @@ def open_table(
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
             file.seek(0)
-        source = Source("standard input" if piped else str(path), file, format, encoding, required, stack)
+        name = "standard input" if piped else str(path)
+        source = Source(name, file, format, encoding, required, stack, or_only_column)
         table = _TYPED_READERS.get(format, read_delimited)(source)
         if table is None:
             raise InputError(f"{source.name}: found no header with {source.wanted}; {remedy}")

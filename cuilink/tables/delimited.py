@@ -32,7 +32,8 @@ def read_delimited(source: Source) -> Table | None:
         return Table(source.name, "text", [PHRASE], phrases, dialect=dialect)
 
     rows = _rows(source.name, chain(head[skipped:], lines), delimiter, skipped)
-    found = source.split_at_header(rows) if widths[delimiter] else None
+    wanted = source if widths[delimiter] else _only_column(source, head[skipped:], delimiters)
+    found = wanted.split_at_header(rows) if wanted else None
     if found is None:
         return None
     preamble, header = found
@@ -50,6 +51,15 @@ def _header_width(source: Source, head: list[str], delimiter: str) -> int:
         if source.is_header(cells):
             return len(cells)
     return 0
+
+
+def _only_column(source: Source, head: list[str], delimiters: str) -> Source | None:
+    """Every delimiter must agree that there is one column, or whole rows would pass for phrases."""
+    try:
+        readings = [source.narrowed(csv.reader(head, delimiter=delimiter)) for delimiter in delimiters]
+    except csv.Error:
+        return None
+    return readings[0] if all(readings) else None
 
 
 def _rows(name: str, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[Row]:

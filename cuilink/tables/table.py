@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import IO, Any, Literal, NamedTuple
 
@@ -20,6 +20,7 @@ class Row(NamedTuple):
     line: int  # Where the row starts, from 1; the row number in xlsx and parquet.
     cells: list[Any]
     original: str | None = None  # JSON Lines: the line itself, which keeps absent keys apart from nulls.
+    number_formats: Sequence[str | None] = ()  # xlsx: how the cells are shown, such as 123 as 00123.
 
     @property
     def empty(self) -> bool:
@@ -73,6 +74,7 @@ class Source:
     encoding: str | None
     required: Sequence[str]
     stack: ExitStack
+    or_only_column: bool = False
 
     @property
     def wanted(self) -> str:
@@ -85,6 +87,16 @@ class Source:
 
     def is_header(self, cells: Iterable[Any]) -> bool:
         return set(map(_key, self.required)) <= set(map(_key, cells))
+
+    def has_header(self, names: Sequence[str]) -> bool:
+        return self.is_header(names) or (self.or_only_column and len(names) == 1)
+
+    def narrowed(self, head: Iterable[Sequence[Any]]) -> "Source | None":
+        """If these first rows fill one column only, and that will do: the source that wants that column."""
+        filled = [cells for cells in head if not _all_blank(cells)] if self.or_only_column else []
+        if filled and all(_all_blank(cells[1:]) for cells in filled):
+            return replace(self, required=(cell_text(filled[0][0]),))
+        return None
 
     def split_at_header(self, rows: Iterator[Row]) -> tuple[list[list[Any]], list[Any]] | None:
         """Consume the rows above the header and the header, and return both."""
@@ -101,7 +113,7 @@ class Source:
             if len(row.cells) == width:
                 yield row
             elif _all_blank(row.cells[width:]):
-                yield Row(row.line, row.cells[:width] + [blank] * (width - len(row.cells)))
+                yield row._replace(cells=row.cells[:width] + [blank] * (width - len(row.cells)))
             else:
                 raise InputError(
                     f"{self.name}, line {row.line}: more cells than the header's {width}; {remedy}"

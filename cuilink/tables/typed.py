@@ -4,11 +4,11 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 from cuilink.errors import InputError
-from cuilink.tables.table import Row, Source, Table
+from cuilink.tables.table import HEADER_SEARCH_ROWS, Row, Source, Table
 
 _BATCH_ROWS = 4096
 
@@ -21,12 +21,14 @@ def read_xlsx(source: Source) -> Table | None:
         book = openpyxl.load_workbook(source.file, read_only=True, data_only=True)
     source.stack.callback(book.close)
     tables = []
-    for sheet in book.worksheets:
-        if sheet.sheet_state != "visible":
-            continue
-        declared_width = sheet.max_column or 0
-        rows = _sheet_rows(source, sheet)
-        if found := source.split_at_header(rows):
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    sheets = [(sheet, sheet.max_column or 0, _sheet_rows(source, sheet)) for sheet in visible]
+    heads = [list(islice(rows, HEADER_SEARCH_ROWS)) for _, _, rows in sheets]
+    named = any(source.is_header(row.cells) for head in heads for row in head)
+    for (sheet, declared_width, rest), head in zip(sheets, heads, strict=True):
+        rows: Iterator[Row] = chain(head, rest)
+        wanted = source if named or sum(map(bool, heads)) > 1 else source.narrowed(row.cells for row in head)
+        if wanted and (found := wanted.split_at_header(rows)):
             preamble, header = found
             header += [None] * (declared_width - len(header))
             rows = source.fitted(rows, len(header), None, "give every column a header")
@@ -40,7 +42,7 @@ def read_json_lines(source: Source) -> Table | None:
     """The header is every key in the file, which takes a first pass."""
     start = source.file.tell()
     header = list({key: None for _, _, record in _json_records(source) for key in record})
-    if not source.is_header(header):
+    if not source.has_header(header):
         return None
     source.file.seek(start)
     rows = (
@@ -56,7 +58,7 @@ def read_parquet(source: Source) -> Table | None:
     with _library_errors(source):
         file = pq.ParquetFile(source.file, buffer_size=1 << 20, pre_buffer=False)
     schema = file.schema_arrow
-    if not source.is_header(schema.names):
+    if not source.has_header(schema.names):
         return None
     return Table(source.name, "parquet", schema.names, _parquet_rows(source, file), schema=schema)
 
@@ -75,9 +77,12 @@ def _library_errors(source: Source) -> Iterator[None]:
 
 def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs declare too few rows.
-    values = sheet.iter_rows(values_only=True)
+    values = sheet.iter_rows()
     source.stack.callback(values.close)
-    rows = (Row(number, list(cells)) for number, cells in enumerate(values, 1))
+    rows = (
+        Row(number, [cell.value for cell in cells], None, [cell.number_format for cell in cells])
+        for number, cells in enumerate(values, 1)
+    )
     while True:
         with _library_errors(source):
             batch = list(islice(rows, _BATCH_ROWS))

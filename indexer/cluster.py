@@ -4,9 +4,10 @@ import logging
 import os
 import pickle
 import socket
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -52,7 +53,8 @@ def spread(
             while pending:
                 yield collect(pending.popleft())
 
-        yield run
+        with redirect_stdout(sys.stderr):  # Ray prints a worker's death where results may be going.
+            yield run
     finally:
         ray.shutdown()
 
@@ -74,7 +76,7 @@ def _connect(address: str) -> Any:
         raise ServiceError(
             f"No Ray cluster answers at {address}. Start one with `ray start --head`."
         ) from None
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise ServiceError(f"Cannot join the Ray cluster at {address}: {error}") from error
     return ray
 

@@ -124,7 +124,12 @@ def cell_text(cell: Any) -> str:
     """A cell as a spreadsheet shows it: 932006.0 is "932006", and a missing value is ""."""
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(cell).removesuffix(".0")
-    return "" if cell is None else str(cell)
+    try:
+        return "" if cell is None else str(cell)
+    except (ValueError, OverflowError):  # A pyarrow scalar with a time that Python's types cannot hold.
+        if cell.type.num_fields:
+            raise InputError("A nested parquet column has times that only parquet can hold") from None
+        return str(cell.cast("string"))
 
 
 def text_lines(file: IO[bytes], name: str, encoding: str | None) -> Generator[str]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from cuilink.schema import MAX_TEXT_LENGTH, Options, Phrase, SearchOptions
 
@@ -10,6 +10,7 @@ MAX_BODY_BYTES = 32 * 2**20
 MAX_PHRASES = 10_000
 MAX_TEXTS = 1_000
 MAX_CANDIDATES = 200_000  # Phrases times top_k, which bounds the size of a reply.
+_MAX_OPTIONS = 1_000
 
 AnyPhrase = Annotated[
     Annotated[str, Tag("string")] | Annotated[Phrase, Tag("object")],
@@ -21,6 +22,20 @@ AnyPhrase = Annotated[
 ]
 
 
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_bounded(cls, body: object) -> object:
+        """Listing a million faults one by one would stall the event loop."""
+        if isinstance(body, dict):
+            lists = [body.get(name) for name in SearchOptions.model_fields]
+            if any(isinstance(each, list | dict) and len(each) > _MAX_OPTIONS for each in (body, *lists)):
+                raise ValueError(f"more than {_MAX_OPTIONS:,} options, or values of one option")
+        return body
+
+
 class NormalizeQuery(Options):
     phrase: list[str] = Field(
         max_length=MAX_PHRASES, examples=[["short of breath"]], description="Repeatable."
@@ -28,7 +43,7 @@ class NormalizeQuery(Options):
     context: str | None = Field(None, description="The text around the phrases.")
 
 
-class NormalizeRequest(Options):
+class NormalizeRequest(_Body, Options):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -46,7 +61,7 @@ class NormalizeRequest(Options):
     phrases: list[AnyPhrase] = Field(max_length=MAX_PHRASES)
 
 
-class AnnotateRequest(SearchOptions):
+class AnnotateRequest(_Body, SearchOptions):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"texts": ["Cough since Monday, but no fever."]}]}
     )
@@ -70,13 +85,9 @@ class Synonym(BaseModel):
     id: str | None = Field(examples=["C0017160"], description="Null says that the phrase has no concept.")
 
 
-class AddSynonyms(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AddSynonyms(_Body):
     synonyms: list[Synonym] = Field(max_length=MAX_PHRASES)
 
 
-class RemoveSynonyms(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RemoveSynonyms(_Body):
     phrases: list[str] = Field(max_length=MAX_PHRASES, examples=[["tummy bug"]])

@@ -122,13 +122,14 @@ class Scheduler:
 
 
 def _next_turn(lane: _Lane, budget: int) -> dict[_Job, slice]:
-    """The longest-waiting job and those like it. They move to the back of the lane."""
+    """The first job, which then moves to the back, and as much as fits of those like it."""
     waiting = [job for job in lane.jobs if not job.done.done()]
     turn: dict[_Job, slice] = {}
     for job in waiting:
         if budget > 0 and job.function == waiting[0].function and job.options == waiting[0].options:
             turn[job] = job.next_slice(budget)
             budget -= sum(job.costs[turn[job]])
-            lane.jobs.remove(job)
-            lane.jobs.append(job)
+    if waiting:
+        lane.jobs.remove(waiting[0])
+        lane.jobs.append(waiting[0])
     return turn

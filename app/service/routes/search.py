@@ -14,6 +14,9 @@ from cuilink.schema import AnnotateReply, Concept, NormalizeReply, Options, Phra
 
 router = APIRouter(tags=["search"], responses=documented(401, 422))
 
+# The HTTP server refuses this itself, before the application sees the request.
+_LONG_URL = {400: {"description": "The URL is over 64 KiB.", "content": {"text/plain": {}}}}
+
 Kind = TypeVar("Kind", bound=SearchOptions)
 
 
@@ -23,7 +26,7 @@ async def normalize(request: Request, body: NormalizeRequest) -> Response:
     return await _normalize(request, body.phrases, _only(Options, body))
 
 
-@router.get("/normalize", response_model=NormalizeReply, responses=documented(503))
+@router.get("/normalize", response_model=NormalizeReply, responses=documented(503) | _LONG_URL)
 async def normalize_from_query(request: Request, query: Annotated[NormalizeQuery, Query()]) -> Response:
     """The same as POST. Proxies and browsers keep URLs, so send patient text by POST."""
     phrases = [Phrase(text=text, context=query.context) for text in query.phrase]

@@ -18,6 +18,8 @@ from benchmarks.sets import MODELS, TUNING, Bench, Row, table
 from cuilink.arrays import heads, places
 from cuilink.data import anchor_phrases
 from cuilink.index.folder import Index
+from cuilink.language import english
+from cuilink.language.words import content_words
 from cuilink.ranking.features import Gauge, describe_pairs
 from cuilink.ranking.query import QueryReader
 from cuilink.ranking.ranker import Ranker, standings, winner_features
@@ -68,7 +70,9 @@ def sample(index, name, encoder, rows, gauge=None):
     right = np.array([c in gold[q] for q, c in zip(pairs.query.tolist(), pairs.concept.tolist(), strict=True)])
     fold = np.array([zlib.crc32((*row.ids, row.phrase)[0].encode()) % FOLDS for row in counts])
     covered = np.array([bool(ids) for ids in gold])
-    return Sample(name, encoder, pairs, features, right, covered, np.array(list(counts.values())), fold)
+    of_concept = Counter(row.ids for row in rows)
+    weight = np.array([count / of_concept[row.ids] ** 0.5 for row, count in counts.items()])
+    return Sample(name, encoder, pairs, features, right, covered, weight, fold)
 
 
 def held_out_release(bench):
@@ -78,7 +82,16 @@ def held_out_release(bench):
     preferred = {a[14].lower() for a in atoms if a[12] == "PT"}
     short = [a for a in atoms if a[14].lower() not in preferred and len(a[14].split()) < 6 and not a[14].isupper()]
     rng = random.Random(0)
-    hidden = rng.sample([a for a in short if a[11] in ("HPO", "SYMP")], 1_800) + rng.sample(short, 400)
+    index = bench.index("open", "minilm")
+    traits = index.profiles.traits[[index.catalog.find(a[0]) for a in short]]
+    names_of = Counter(a[0] for a in short)
+    # People name some concepts far more often than others; so do the vocabulary's definitions.
+    use = np.exp(0.8 * traits[:, 3]) / np.array([names_of[a[0]] for a in short])
+    plain = np.array([min(map(english.plainness, content_words(a[14].lower()))) > 0.3 for a in short])
+    draw = np.random.default_rng(0).choice
+    hidden = [short[i] for i in draw(len(short), 1_200, replace=False, p=use / use.sum())]
+    hidden += [short[i] for i in draw(len(short), 700, replace=False, p=use * plain / (use * plain).sum())]
+    hidden = list({a[14].lower(): a for a in hidden}.values())
     names = {a[14].lower() for a in hidden}
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("MRCONSO*"), dirs_exist_ok=True, copy_function=shutil.copyfile)
     folder.chmod(0o755)
@@ -105,49 +118,34 @@ def gather(bench):
     return samples
 
 
-def fit_network(samples, inputs, without_fold=None, hidden=24, steps=1_500, decay=0.1, seed=0):
-    width = 64
-    xs, groups, rights, weights = [], [], [], []
+def fit_scores(samples, inputs, without_fold=None, decay=1e-3):
+    """Softmax regression over each query's concepts, where a concept scores as its best name."""
+    xs, groups, owners, rights, weights = [], [], [], [], []
     for s in (s for s in samples if s.name in SHARES):
-        queries, column = len(s.count), places(s.pairs.query)
-        group = np.cumsum(heads(s.pairs.query, s.pairs.concept))
-        group = group - group[heads(s.pairs.query)][s.pairs.query]
-        at = s.pairs.query[column < width], column[column < width]
-        x, g, r = np.zeros((queries, width, len(inputs)), np.float32), np.full((queries, width), width), np.zeros((queries, width + 1), bool)
-        x[at] = np.stack([s.features[name] for name in inputs], 1)[column < width]
-        g[at] = group[column < width]
-        r[at[0], g[at]] = s.right[column < width]
-        usable = r.any(1) & (s.fold != without_fold)
-        xs.append(x[usable]), groups.append(g[usable]), rights.append(r[usable, :width])
-        weight = np.sqrt(s.count[usable])
-        weights.append(SHARES[s.name] * weight / weight.sum())
-    x, group, right, weight = (torch.from_numpy(np.concatenate(a)) for a in (xs, groups, rights, weights))
-    seen = x[::7][group[::7] < width]
-    mean, spread = seen.mean(0), seen.std(0).clamp(min=0.2)
-    x = (x - mean) / spread
+        usable = (np.bincount(s.pairs.query, s.right) > 0) & (s.fold != without_fold)
+        kept = usable[s.pairs.query]
+        leads = heads(s.pairs.query[kept], s.pairs.concept[kept])
+        xs.append(np.stack([s.features[name][kept] for name in inputs], 1))
+        groups.append(leads), owners.append(heads(s.pairs.query[kept][leads])), rights.append(s.right[kept][leads])
+        weights.append(SHARES[s.name] * s.count[usable] / s.count[usable].sum())
+    x, leads, firsts, right, weight = map(np.concatenate, (xs, groups, owners, rights, weights))
+    group, query, weight = np.cumsum(leads) - 1, np.cumsum(firsts) - 1, weight / weight.sum()
+    w = np.array([-5.0 * (name == "gap") for name in inputs])
+    for _ in range(8):  # Newton steps, with each concept's best name chosen anew.
+        scores = x @ w.astype(np.float32)
+        best = np.flatnonzero(scores == np.maximum.reduceat(scores, np.flatnonzero(leads))[group])
+        best = best[heads(group[best])]
+        rows, odds = x[best], np.exp(scores[best].astype(float))
+        share, target = odds / np.bincount(query, odds)[query], odds * right / np.bincount(query, odds * right)[query]
+        centred = rows - np.add.reduceat(rows * share[:, None], np.flatnonzero(firsts))[query]
+        curvature = (centred.T * (share * weight[query])) @ centred + decay * np.eye(len(w))
+        w -= 0.7 * np.linalg.solve(curvature, ((share - target) * weight[query]) @ rows + decay * w)
+    return {"score": dict(zip(inputs, w.round(4).tolist(), strict=True))}
 
-    torch.manual_seed(seed)
-    first, out, direct = torch.nn.Linear(len(inputs), hidden), torch.nn.Linear(hidden, 1, bias=False), torch.nn.Linear(len(inputs), 1, bias=False)
-    optimiser = torch.optim.AdamW([*first.parameters(), *out.parameters(), *direct.parameters()], weight_decay=decay)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
-    for rows in torch.multinomial(weight, steps * 96, replacement=True).split(96):
-        batch = x[rows]
-        scores = (out(first(batch).tanh()) + direct(batch))[..., 0]
-        scores = torch.full((len(rows), width + 1), -1e4).scatter_reduce(1, group[rows], scores, "amax")[:, :width]
-        loss = (scores.logsumexp(1) - scores.masked_fill(~right[rows], -1e4).logsumexp(1)).mean()
-        optimiser.zero_grad()
-        (loss + 2e-3 * first.weight.abs().sum() * PENALTY).backward()
-        optimiser.step(), schedule.step()
-    with torch.no_grad():
-        scaled = first.weight / spread
-        arrays = {"hidden": scaled.T, "bias": first.bias - scaled @ mean, "out": out.weight[0], "direct": direct.weight[0] / spread}
-    return {"inputs": inputs} | {name: array.detach().double().round(decimals=4).tolist() for name, array in arrays.items()}
-
-PENALTY = 1.0
 
 def cross_validated(samples, inputs, **settings):
     """For each sample: the winners' features and whether each is right, from networks that never saw its concept."""
-    rankers = [Ranker(fit_network(samples, inputs, fold, **settings)) for fold in range(FOLDS)]
+    rankers = [Ranker(fit_scores(samples, inputs, fold, **settings)) for fold in range(FOLDS)]
     outcomes = []
     for s in samples:
         scores = np.choose(s.fold[s.pairs.query], [ranker.score(s.features) for ranker in rankers])
@@ -201,5 +199,5 @@ def fit(bench: Bench, samples=None) -> None:
     inputs = list(samples[0].features)
     outcomes = cross_validated(samples, inputs)
     table(["Cross-validated", *SHARES, "weighted"], [["all inputs", *accuracies(samples, outcomes)]])
-    weights = fit_network(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
+    weights = fit_scores(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
     (Path(cuilink.data.__file__).parent / "ranker.json").write_text(json.dumps(weights) + "\n")

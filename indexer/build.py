@@ -14,6 +14,7 @@ from cuilink.models import MAX_TOKENS, SAPBERT, Pooling, describe_model
 from cuilink.schema import Device
 from indexer.lexicon import write_lexicon
 from indexer.metadata import distinct_strings, write_metadata
+from indexer.profiles import write_profiles
 from indexer.progress import say
 from indexer.readers import read_vocabulary
 from indexer.shards import Earlier, Embed, Shards
@@ -60,6 +61,7 @@ def build_index(source: Path, out: Path, options: BuildOptions | None = None) ->
         pa.default_memory_pool().release_unused()
         say("Indexing words")
         write_lexicon(work, vocabulary, strings, atom_string, encoder)
+        write_profiles(work, vocabulary, atom_string)
         manifest = _describe(vocabulary, len(strings), encoder, options)
         del vocabulary
         manifest.shortlist = write_shortlist(work, strings, encoder)

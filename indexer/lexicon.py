@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from cuilink.arrays import Floats, Hashes, Ints, expand, heads, places, starts_of, unit
+from cuilink.arrays import Floats, Hashes, Ints, expand, heads, places, unit
 from cuilink.data import anchor_phrases
 from cuilink.encoder import Encoder
 from cuilink.index.lexicon import word_prefix
@@ -19,6 +19,7 @@ from cuilink.language.poles import poles
 from cuilink.language.words import content_words, stem_hash
 from cuilink.text import fold
 from indexer.metadata import each
+from indexer.variation import learn_variation
 from indexer.vocabulary import Vocabulary
 
 _EVERYDAY_WORDS = 8_000  # Phrases use these whether or not the vocabulary does.
@@ -26,6 +27,7 @@ _WORDS_WITH_VECTORS = 50_000
 _WORD_DIMENSIONS = 128
 _WORDS_PER_CONCEPT = 64
 _LONGEST_MENTION = 4
+_OPTIONAL = 0.5
 _CHUNK = 250_000
 
 Lists = tuple[Ints, Ints]  # Offsets, and the word ids that they point into.
@@ -54,23 +56,35 @@ def write_lexicon(
     keys = np.concatenate([_keys(part, stems) for part in _parts(names)])
     Lookup.write(store, "key", keys)
     Lookup.write(store, "word", hash_texts(words))
+    Lookup.write(store, "stem", stems)
     store.write_table("words", pa.table({"text": words}))
-    stem_ids = np.unique(stems, return_inverse=True)[1]
+    distinct_stems, example, stem_ids = np.unique(stems, return_index=True, return_inverse=True)
+    word_poles = np.fromiter(map(poles, words), np.int64)
+    atom_concept = vocabulary.names["concept"].to_numpy()
+    variation = learn_variation(
+        (names[0], stem_ids[names[1]]), distinct_stems, keys, atom_string, atom_concept, word_poles[example]
+    )
+    optional = variation.optional[stem_ids]
+    families = np.where(optional > _OPTIONAL, np.uint64(0), distinct_stems[variation.family][stem_ids])
+    Lookup.write(store, "family", np.concatenate([_keys(part, families) for part in _parts(names)]))
     name_counts = np.bincount(stem_ids, name_counts[order])[stem_ids]
     store.write_arrays(
         word_stems=stems,
+        word_families=families,
+        word_substitutes=distinct_stems[variation.substitutes][stem_ids],
+        word_substitute_strengths=variation.strengths[stem_ids],
+        word_optional=optional,
         word_prefixes=np.fromiter(map(word_prefix, words), np.uint64),
         word_name_counts=name_counts.astype(np.int32),
         word_weights=_weights(words, name_counts / len(strings)),
         word_vectors=_word_vectors(words[:_WORDS_WITH_VECTORS], encoder),
         string_word_starts=names[0],
         string_words=names[1],
-        string_poles=np.bitwise_or.reduceat(np.fromiter(map(poles, words), np.int64)[names[1]], names[0][:-1]),
+        string_poles=np.bitwise_or.reduceat(word_poles[names[1]], names[0][:-1]),
         health_anchors=encoder.encode(anchor_phrases("health")),
         everyday_anchors=encoder.encode(anchor_phrases("everyday")),
     )
 
-    atom_concept = vocabulary.names["concept"].to_numpy()
     defined = vocabulary.definitions["concept"].to_numpy()
     for name, lists, texts, concepts in (
         ("concept", names, atom_string, atom_concept),
@@ -81,10 +95,9 @@ def write_lexicon(
 
     lookup = Lookup(store, "key")
     twins = lookup.first(keys)
-    mentions = np.stack([_mentions(lists, stems, lookup, len(keys))[twins] for lists in (names, definitions)], 1)
-    store.write_arrays(
-        string_traits=mentions, concept_traits=_concept_traits(vocabulary, atom_string, mentions)
-    )
+    mentions = [_mentions(lists, stems, lookup, len(keys))[twins] for lists in (names, definitions)]
+    plainness = np.minimum.reduceat(np.fromiter(map(english.plainness, words), np.float32)[names[1]], names[0][:-1])
+    store.write_arrays(string_traits=np.column_stack([*mentions, plainness]))
 
 
 def _word_lists(texts: Iterable[str], ids: dict[str, int]) -> Lists:
@@ -163,15 +176,3 @@ def _mentions(lists: Lists, stems: Hashes, lookup: Lookup, count: int) -> Floats
             rows = lookup.first(np.sort((sums[length:] - sums[:last])[inside]))
             found += np.bincount(rows[rows >= 0], minlength=count)
     return np.log1p(found * 100_000 / max(len(lists[0]), 20_000)).astype(np.float32)
-
-
-def _concept_traits(vocabulary: Vocabulary, atom_string: Ints, mentions: Floats) -> Floats:
-    """Columns: names, sources, mentions in names, mentions in definitions; all on log scales."""
-    concepts, count = vocabulary.names["concept"].to_numpy(), len(vocabulary.concepts)
-    sources = vocabulary.names["source"].combine_chunks().indices
-    distinct = [
-        np.log(np.bincount(np.unique(concepts.astype(np.int64) << 32 | values) >> 32, minlength=count))
-        for values in (atom_string, sources.to_numpy())
-    ]
-    most = np.maximum.reduceat(mentions[atom_string], starts_of(concepts, count)[:-1])
-    return np.column_stack([*distinct, most]).astype(np.float32)

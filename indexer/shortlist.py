@@ -23,7 +23,7 @@ from indexer.shards import write_faiss
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
 _SIZES = (64, 96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
-_VARIANCE_KEPT = 0.85
+_VARIANCE_KEPT = 0.93
 _ROUNDS = 8
 
 
@@ -33,20 +33,22 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
     if len(vectors) <= exact.SHARD_ROWS:
         return None
     limit_faiss_threads()
-    cells, cell_of = _compress(work, vectors, encoder.dtype if encoder.device.type == "cpu" else torch.float32)
+    cell_of = _compress(work, vectors, encoder.dtype if encoder.device.type == "cpu" else torch.float32)
     say("Choosing search settings against exact search")
     queries = encoder.encode(_trial_phrases(strings))
     nearest = vectors.scan(queries, 1)
-    shortlist = Shortlist(work)
-    needed = np.sort((shortlist.cell_order(queries, cells) == cell_of[nearest]).argmax(1) + 1)
-    probes = int(needed[-1 - _MISSES])
     best = vectors.cosines(queries, nearest)[:, 0]
-    for size in _SIZES:
-        misses = int((vectors.cosines(queries, shortlist.propose(queries, size, probes)).max(1) < best).sum())
-        if misses <= 2 * _MISSES:
-            agreement = 1 - misses / len(queries)
-            say(f"Searching {probes} of {cells} cells and rescoring {size} rows: {agreement:.2%} agreement.")
-            return ShortlistSettings(cells=cells, probes=probes, size=size, agreement=agreement)
+    shortlist = Shortlist(work)
+    settings = shortlist.settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
+    for settings.size in _SIZES:
+        found = vectors.cosines(queries, shortlist.propose(queries, settings, 1, 1)).max(1)
+        if (misses := int((found < best).sum())) <= 2 * _MISSES:
+            settings.agreement = 1 - misses / len(queries)
+            say(
+                f"Scanning {settings.scanned:.0%} of the rows and rescoring {settings.size}: "
+                f"{settings.agreement:.2%} agreement."
+            )
+            return settings
     say("No compressed search agreed with exact search on these vectors, so this index searches exactly.")
     return None
 
@@ -63,9 +65,9 @@ def _trial_phrases(strings: pa.Array) -> list[str]:
     return list(phrases)
 
 
-def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> tuple[int, Ints]:
-    """Write the shortlist's files. Returns the number of cells, and each row's cell."""
-    cells = 2 ** round(math.log2(2 * math.sqrt(len(vectors))))
+def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
+    """Write the shortlist's files. Returns each row's cell."""
+    cells = 2 ** round(math.log2(1.5 * math.sqrt(len(vectors))))
     rng = np.random.default_rng(0)
     sample = torch.from_numpy(vectors.take(rng.choice(len(vectors), min(len(vectors), 48 * cells), replace=False)))
     mean = sample.mean(0)
@@ -82,15 +84,26 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> tuple[int, In
     plain.pq.cp.min_points_per_centroid = 1
     plain.train(sample[:4_096].numpy())
     cell_of = []
+    sums, squares = torch.zeros(cells, dimensions), torch.zeros(cells)
     with bar("Compressing", len(vectors), "vectors") as progress:
         for shard in vectors.shards:
             rotated = (torch.from_numpy(shard) - mean) @ rotation
             cell_of.append(_nearest(rotated, centroids, dtype).numpy())
+            sums.index_add_(0, torch.from_numpy(cell_of[-1]), rotated)
+            squares.index_add_(0, torch.from_numpy(cell_of[-1]), rotated.square().sum(1))
             plain.add_core(len(shard), faiss.swig_ptr(rotated.numpy()), None, faiss.swig_ptr(cell_of[-1]))
             progress.update(len(shard))
-    Store(work).write_arrays(shortlist_rotation=rotation.numpy(), shortlist_centroids=centroids.numpy())
+    sizes = torch.from_numpy(np.bincount(np.concatenate(cell_of), minlength=cells))
+    means = sums / sizes.clamp(min=1)[:, None]
+    variances = (squares / sizes.clamp(min=1) - means.square().sum(1)).clamp(min=0)
+    Store(work).write_arrays(
+        shortlist_rotation=rotation.numpy(),
+        shortlist_means=means.numpy(),
+        shortlist_spreads=((variances + 0.01 * variances.mean() + 1e-9) / dimensions).sqrt().numpy(),
+        shortlist_sizes=sizes.numpy(),
+    )
     write_faiss(shortlist_path(work), faiss.IndexIVFPQFastScan(plain))
-    return cells, np.concatenate(cell_of)
+    return np.concatenate(cell_of)
 
 
 def _rotation(centred: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

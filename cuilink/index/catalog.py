@@ -65,6 +65,10 @@ class Catalog:
         members, owner = expand(self._string_starts, strings)
         return self._kept(self._string_atoms[members], owner, scope)
 
+    def owners(self, strings: Ints) -> Ints:
+        """The concept that each string goes to when nothing else decides."""
+        return self.atom_concept[self._string_atoms[self._string_starts[strings]]]
+
     def atoms_of_concepts(self, concepts: Ints, scope: Scope | None) -> tuple[Ints, Ints]:
         return self._kept(*expand(self.concept_starts, concepts), scope)
 

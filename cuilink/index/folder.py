@@ -7,6 +7,7 @@ from cuilink.errors import IndexFolderError
 from cuilink.index.catalog import Catalog
 from cuilink.index.lexicon import Lexicon
 from cuilink.index.manifest import check_files, read_manifest
+from cuilink.index.profiles import Profiles
 from cuilink.index.search import Search
 from cuilink.index.store import Store
 from cuilink.index.vectors import Vectors
@@ -28,6 +29,7 @@ class Index:
             store = Store(folder)
             self.catalog = Catalog(store, manifest)
             self.lexicon = Lexicon(store)
+            self.profiles = Profiles(store)
             self.vectors = Vectors(folder)
             gpu = self.name_encoder.device.type == "cuda"
             self.search = Search(folder, self.vectors, None if exact_search else manifest.shortlist, gpu=gpu)

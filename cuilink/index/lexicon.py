@@ -12,7 +12,7 @@ from cuilink.index.lookup import Lookup, hash_texts
 from cuilink.index.store import Store
 from cuilink.language import english
 from cuilink.language.poles import poles
-from cuilink.language.words import key_of
+from cuilink.language.words import key_of, stem_hash
 
 _SPELLING_WORDS = 150_000  # The commonest; rarer words are recognised but never proposed.
 
@@ -28,8 +28,14 @@ class Lexicon:
     def __init__(self, store: Store) -> None:
         self._words = store.table("words")["text"]
         self._by_word = Lookup(store, "word")
+        self._by_stem = Lookup(store, "stem")
         self.by_key = Lookup(store, "key")
         self.stems: Hashes = store.array("word_stems")
+        self.by_family = Lookup(store, "family")
+        self.families: Hashes = store.array("word_families")
+        self.substitutes: Hashes = store.array("word_substitutes")
+        self.substitute_strengths: Floats = store.array("word_substitute_strengths")
+        self.optional: Floats = store.array("word_optional")
         self.prefixes: Hashes = store.array("word_prefixes")
         self.weights: Floats = store.array("word_weights")
         self.name_counts: Ints = store.array("word_name_counts")
@@ -39,11 +45,16 @@ class Lexicon:
         self.defining_words: tuple[Ints, Ints] = store.array("defining_word_starts"), store.array("defining_words")
         self.string_poles: Ints = store.array("string_poles")
         self.string_traits: Floats = store.array("string_traits")
-        self.concept_traits: Floats = store.array("concept_traits")
         self.repair = lru_cache(20_000)(self._repair)
 
     def ids(self, words: list[str]) -> Ints:
         return np.maximum(self._by_word.first(hash_texts(words)), 0)
+
+    def kin(self, words: list[str]) -> Ints:
+        """As `ids`, but an unknown form takes a known word with its stem."""
+        ids = self.ids(words)
+        by_stem = self._by_stem.first(np.fromiter(map(stem_hash, words), np.uint64))
+        return np.where(ids > 0, ids, np.maximum(by_stem, 0))
 
     def vectors(self, ids: Ints) -> Floats:
         """Zero for rare and unknown words."""
@@ -67,7 +78,10 @@ class Lexicon:
             if (cost := _cost(word, other, int(edits))) <= (0.9 if frequency else 1 if len(word) < 8 else 2)
             and (poles(word) in (0, poles(other)))
         ]
-        return min(options)[2] if options else word
+        if options:
+            return min(options)[2]
+        halves = ([word[:cut], word[cut:]] for cut in range(3, len(word) - 2) if not frequency)
+        return next((" ".join(two) for two in halves if len(self.strings_like(two))), word)
 
     @cached_property
     def _spellings(self) -> dict[tuple[str, int], dict[int, str]]:

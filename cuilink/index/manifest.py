@@ -23,8 +23,10 @@ class ShortlistSettings(BaseModel):
     """Chosen and checked by the build."""
 
     cells: int
-    probes: int
-    size: int
+    reach: float  # How many of its spreads a cell may lie from the best row so far, and still be scanned.
+    typical: float  # The trial queries' mean best score.
+    size: int  # Rows rescored from the exact vectors.
+    scanned: float  # The share of the rows that a trial query scanned, on average.
     agreement: float  # With exact search, on the build's own trial queries.
 
 

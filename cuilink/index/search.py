@@ -1,6 +1,5 @@
 """Nearest strings: every answer is rescored from the exact vectors, however it was found."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from cuilink.index.vectors import Vectors
 
 _SLACK = 8  # Rows beyond k, so that rounding in the first pass cannot change the k best.
 _FEW_ROWS = 8_192  # A filter that keeps no more is scanned exactly.
-_FILTERED_WIDENING = 4  # Under a filter the best rows lie far off and close together.
 
 
 class Search:
@@ -31,22 +29,21 @@ class Search:
     def kind(self) -> str:
         return "gpu-flat" if self._gpu else "shortlist" if self._shortlist else "flat"
 
-    def nearest(self, queries: Floats, k: int, scope: Scope | None = None) -> tuple[Ints, Floats]:
-        """Up to `k` rows a query with their cosines: best first, ties to the lowest row, padded with -1."""
+    def nearest(self, queries: Floats, k: int, scope: Scope | None = None, sure: int = 1) -> tuple[Ints, Floats]:
+        """Up to `k` rows a query with their cosines: best first, ties to the lowest row, padded with -1.
+
+        A shortlist scans far enough to be sure of the first `sure` rows; the others are the best that it met.
+        """
         if scope and not scope.count:
             return np.empty((len(queries), 0), np.int64), np.empty((len(queries), 0), np.float32)
-        rows = self._propose(queries, k + _SLACK, scope)
+        rows = self._propose(queries, k + _SLACK, sure, scope)
         cosines = self.vectors.cosines(queries, rows)
         order = np.lexsort((rows, -cosines))[:, :k]
         return np.take_along_axis(rows, order, 1), np.take_along_axis(cosines, order, 1)
 
-    def _propose(self, queries: Floats, k: int, scope: Scope | None) -> Ints:
+    def _propose(self, queries: Floats, k: int, sure: int, scope: Scope | None) -> Ints:
         if self._gpu and scope is None and k <= GpuFlat.MAX_K:  # The GPU would ignore a filter.
             return self._gpu.propose(queries, k)
         if not self._shortlist or not self.settings or (scope and scope.count <= _FEW_ROWS):
             return self.vectors.scan(queries, k, scope.strings if scope else None)
-        size, probes = max(self.settings.size, k), self.settings.probes
-        if scope:
-            size *= _FILTERED_WIDENING
-            probes = math.ceil(probes * len(self.vectors) / scope.count)
-        return self._shortlist.propose(queries, size, min(probes, self.settings.cells), scope)
+        return self._shortlist.propose(queries, self.settings, k, sure, scope)

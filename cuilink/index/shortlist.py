@@ -1,4 +1,8 @@
-"""A compressed, clustered copy of the vectors that proposes rows for exact rescoring."""
+"""A compressed, clustered copy of the vectors that proposes rows for exact rescoring.
+
+A first pass scans the most promising cells. A second scans each cell that might still hold a better row,
+judged by its mean and spread. So a phrase near a name stops early, and a far one scans much more.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,10 +11,16 @@ import numpy as np
 import torch  # isort: skip
 import faiss
 
-from cuilink.arrays import Floats, Ints
+from cuilink.arrays import Flags, Floats, Ints
 from cuilink.index.catalog import Scope
+from cuilink.index.manifest import ShortlistSettings
 from cuilink.index.store import Store
 from cuilink.index.vectors import MAPPED, limit_faiss_threads
+
+_FIRST_PASS = 1 / 25  # Of the cells.
+_PROMISE = 7.0  # Spreads added to a cell's mean score, to order the first pass.
+_ADAPTATION = 0.6  # How far the bar follows a query's own best score rather than the typical one.
+_FILTERED_WIDENING = 4  # Under a filter the best rows lie far off and close together.
 
 
 def shortlist_path(index: Path) -> Path:
@@ -21,29 +31,69 @@ class Shortlist:
     def __init__(self, index: Path) -> None:
         store = Store(index)
         self._rotation = torch.tensor(store.array("shortlist_rotation"))
-        self._centroids = torch.tensor(store.array("shortlist_centroids"))
+        self._means = torch.tensor(store.array("shortlist_means"))
+        self._spreads: Floats = store.array("shortlist_spreads")
+        self._sizes: Ints = store.array("shortlist_sizes")
         self._codes: Any = faiss.read_index(str(shortlist_path(index)), MAPPED)
 
-    def cell_order(self, queries: Floats, probes: int) -> Ints:
-        return self._place(queries, probes)[2].numpy()
+    def propose(self, queries: Floats, settings: ShortlistSettings, k: int, sure: int, scope: Scope | None = None) -> Ints:
+        size = max(settings.size, k, 4 * sure)
+        rotated, expected = self._place(queries)
+        if scope:  # The cells' means say nothing about the rows that a filter keeps, so all are scanned.
+            return self._scan(rotated, np.ones(expected.shape, bool), size * _FILTERED_WIDENING, scope)[1]
+        first = self._first_cells(expected)
+        scores, rows = self._scan(rotated, first, size)
+        bar = np.maximum(scores[:, sure - 1], -2)
+        second = ~first & (self._distances(expected, bar, settings.typical) <= settings.reach)
+        if second.any():
+            scores, rows = (np.hstack(both) for both in zip((scores, rows), self._scan(rotated, second, size), strict=True))
+        return np.take_along_axis(rows, np.argsort(-scores, axis=1, kind="stable")[:, :size], 1)
 
-    def _place(self, queries: Floats, probes: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """In torch, because the BLAS inside faiss is several times slower."""
+    def settings_for(self, queries: Floats, cells: Ints, misses: int) -> ShortlistSettings:
+        """The least reach at which all but `misses` of the queries scan the cell given for them."""
+        typical, distances = self.trial(queries)
+        reach = max(0.0, float(np.sort(distances[np.arange(len(cells)), cells])[-1 - misses]) + 1e-3)
+        scanned = self.share_scanned(distances, reach)
+        return ShortlistSettings(cells=len(self._sizes), reach=reach, typical=typical, size=0, scanned=scanned, agreement=0)
+
+    def trial(self, queries: Floats, typical: float | None = None) -> tuple[float, Floats]:
+        """The typical best score, and the reach at which each query would scan each cell."""
+        rotated, expected = self._place(queries)
+        first = self._first_cells(expected)
+        best = np.maximum(self._scan(rotated, first, 2)[0][:, 0], -2)
+        typical = float(best.mean()) if typical is None else typical
+        return typical, np.where(first, np.float32(0), self._distances(expected, best, typical))
+
+    def share_scanned(self, distances: Floats, reach: float) -> float:
+        return float((distances <= reach).mean(0) @ self._sizes / self._sizes.sum())
+
+    def _place(self, queries: Floats) -> tuple[Floats, Floats]:
+        """Rotated queries, and each cell's mean score. In torch: the BLAS inside faiss is several times slower."""
         rotated = torch.from_numpy(queries) @ self._rotation
-        nearness, cells = (rotated @ self._centroids.T).topk(probes)
-        return rotated, nearness, cells
+        return rotated.numpy(), (rotated @ self._means.T).numpy()
 
-    def propose(self, queries: Floats, size: int, probes: int, scope: Scope | None = None) -> Ints:
+    def _first_cells(self, expected: Floats) -> Flags:
+        promise = expected + np.float32(_PROMISE) * self._spreads
+        last = -int(len(self._spreads) * _FIRST_PASS) - 1
+        first: Flags = promise >= np.partition(promise, last)[:, last, None]
+        return first
+
+    def _distances(self, expected: Floats, best: Floats, typical: float) -> Floats:
+        bar = _ADAPTATION * best + (1 - _ADAPTATION) * typical
+        distances: Floats = (bar[:, None] - expected) / self._spreads
+        return distances
+
+    def _scan(self, rotated: Floats, chosen: Flags, size: int, scope: Scope | None = None) -> tuple[Floats, Ints]:
         limit_faiss_threads()
-        rotated, nearness, cells = self._place(queries, probes)
-        parameters = faiss.SearchParametersIVF(nprobe=probes)
+        counts = chosen.sum(1)
+        cells = np.full((len(chosen), counts.max()), -1, np.int64)
+        cells[np.arange(cells.shape[1]) < counts[:, None]] = np.nonzero(chosen)[1]
+        parameters = faiss.SearchParametersIVF(nprobe=cells.shape[1])
         if scope:
             selector = faiss.IDSelectorBitmap(len(scope.bitmap), faiss.swig_ptr(scope.bitmap))
             parameters.sel = selector
-        scores = np.empty((len(queries), size), np.float32)
-        rows = np.empty((len(queries), size), np.int64)
-        x, at, near = (faiss.swig_ptr(tensor.numpy()) for tensor in (rotated, cells, nearness))
-        self._codes.search_preassigned_c(
-            len(queries), x, size, at, near, faiss.swig_ptr(scores), faiss.swig_ptr(rows), False, parameters
-        )
-        return rows
+        scores, rows = np.empty((len(cells), size), np.float32), np.empty((len(cells), size), np.int64)
+        unused = np.zeros(cells.shape, np.float32)
+        x, *arrays = map(faiss.swig_ptr, (rotated, cells, unused, scores, rows))
+        self._codes.search_preassigned_c(len(cells), x, size, *arrays, False, parameters)
+        return scores, rows

@@ -1,5 +1,6 @@
 """Everyday English: how common a word is, and which words only colour a complaint."""
 
+import math
 from functools import cache
 
 from spellchecker import SpellChecker
@@ -36,3 +37,8 @@ def commonest(count: int) -> list[str]:
 
 def frequency(word: str) -> int:
     return word_counts().get(word) or word_counts().get(american(word), 0)
+
+
+def plainness(word: str) -> float:
+    """From 0 for a technical term to 1 for a word that everybody uses."""
+    return min(max(math.log10(max(frequency(word), RARE) / RARE) / 2.5, 0.0), 1.0)

@@ -57,18 +57,22 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
     names = take(index.catalog.strings, pairs.string)
     searched = [queries[number].searched for number in pairs.query.tolist()]
     letters = process.cpdist(searched, names, scorer=fuzz.ratio, dtype=np.float32) / np.float32(100)
-    words = align(index.lexicon, queries, pairs)
+    votes = np.exp(-3 * gap)
+    words = align(index.lexicon, queries, pairs, votes / np.add.reduceat(votes, query_starts)[query_of])
+    cen = index.profiles.closeness(vectors, pairs.query[leads], pairs.concept[leads])[concept_of]
     string_traits = index.lexicon.string_traits[pairs.string]
-    concept_traits = index.lexicon.concept_traits[pairs.concept]
+    concept_traits = index.profiles.traits[pairs.concept]
     features = {
         "distance": distance,
         "gap": gap,
         "concept_gap": -concept_max(-gap),
         "concept_rank": np.log1p(rank)[concept_of],
         "preferred_gap": np.where(has_preferred, -concept_max(np.where(preferred, -gap, -9)), gap),
+        "centre_gap": behind_best(cen) / gauge.unit,
         "support": np.log(np.add.reduceat(np.exp(-4 * gap), concept_starts))[concept_of],
         "health_lead": gauge.health_lead(vectors)[pairs.query],
         "preferred": preferred,
+        "name_owner": index.catalog.owners(pairs.string) == pairs.concept,
         "letters": letters,
         "exact": letters == 1,
         "same_words": (words["query_matched"] > 0.999) & (words["name_matched"] > 0.999),
@@ -79,6 +83,9 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
         "concept_sources": behind_best(concept_traits[:, 1]),
         "concept_in_names": concept_traits[:, 2],
         "concept_in_definitions": concept_traits[:, 3],
+        "concept_plainness": concept_traits[:, 4],
+        "symptom": concept_traits[:, 5],
+        "name_plainness": string_traits[:, 2],
         "query_explained_gap": behind_best(words["query_explained"]),
         "concept_query_explained": concept_max(words["query_explained"]),
         "concept_name_explained": concept_max(words["name_explained"]),

@@ -52,7 +52,7 @@ class Linker:
         for chunk in chunks(len(texts)):
             queries = self.reader.read(texts[chunk], contexts[chunk])
             vectors = self.encode(queries)
-            some = self.by_vocabulary(queries, vectors, scope, max(count, _FEWEST_HITS))
+            some = self.by_vocabulary(queries, vectors, scope, count)
             if self.learned:
                 some = self.learned.revise(queries, vectors, some, scope)
             self._calibrate(some)
@@ -76,7 +76,7 @@ class Linker:
             return [Ranking([]) for _ in queries]
         features = describe_pairs(self.index, self.gauge, queries, vectors, pairs)
         rankings = []
-        for query, ranking in zip(queries, self.ranker.rank(pairs, features, len(queries), count), strict=True):
+        for query, ranking in zip(queries, self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS)), strict=True):
             ranking.negated = query.negated
             for hit in ranking.hits if query.notes else ():
                 hit.reason = "; ".join([hit.reason, *query.notes])

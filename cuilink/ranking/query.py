@@ -18,6 +18,7 @@ from cuilink.text import fold
 _DECORATION = re.compile(r"[#*\"“”_\u200b-\u200d\ufe0f\ufeff\u2600-\u27bf\U0001f000-\U0001faff\x00-\x1f]")
 _STRETCHED = re.compile(r"([a-z])\1{2,}")
 _LETTERS = re.compile(r"(?<![\w'’])[^\W\d_]{4,}(?!\w|['’][^s])")
+_HYPHENATED = re.compile(r"\b([a-z]{2,})-([a-z]{4,})\b")
 _FRAMING = english.FILLERS | STOP_WORDS | {"a", "i", "currently", "states", "says", "said", "otherwise", "c", "o"}
 _MAX_WORDS = 24
 _MAX_REPAIRS = 8
@@ -64,7 +65,7 @@ class QueryReader:
         searched, repaired = fold(typed), False
         if not self._is_name(searched):
             spelt_out = abbreviations.spell_out_shorthand(searched)
-            searched = self.respell(spelt_out, typed)
+            searched = _HYPHENATED.sub(self._joined, self.respell(spelt_out, typed))
             if repaired := searched != spelt_out:
                 notes.append("spelling repaired")
         return Query(typed, searched, context, negated, repaired, notes)
@@ -81,6 +82,11 @@ class QueryReader:
             return self._lexicon.repair(word)
 
         return _LETTERS.sub(respelt, folded, count=4 * _MAX_REPAIRS)
+
+    def _joined(self, halves: re.Match[str]) -> str:
+        """ "Pre-auricular" becomes "preauricular" where the vocabulary writes it so."""
+        joined = halves[1] + halves[2]
+        return joined if self._lexicon.name_counts[self._lexicon.kin([joined])[0]] > 1 else halves[0]
 
     def _is_name(self, text: str) -> bool:
         return bool(self._catalog.find_strings([fold(text)])[0] >= 0)

@@ -1,19 +1,16 @@
-"""The learned ranker: a small network scores names, and two logistic heads say how sure the winner is."""
+"""The learned ranker: a linear model scores names, and two logistic heads say how sure the winner is."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from cuilink.arrays import Floats, Ints, heads, places
 from cuilink.data import read_data
 from cuilink.ranking.features import Features
 from cuilink.ranking.hits import Hit, Ranking
 from cuilink.ranking.retrieve import Pairs
-
-_CONTRADICTION = 2.0  # Taken off the score on top of what was learned; the tuning sets hold few such pairs.
 
 
 @dataclass(frozen=True)
@@ -56,23 +53,15 @@ def logit(chance: Any) -> Any:
 class Ranker:
     def __init__(self, weights: dict[str, Any] | None = None) -> None:
         weights = weights or json.loads(read_data("ranker.json"))
-        self._inputs: list[str] = weights["inputs"]
-        self._hidden, self._bias, self._out, self._direct = (
-            torch.tensor(weights[name]) for name in ("hidden", "bias", "out", "direct")
-        )
+        self._score: dict[str, float] = weights["score"]
         self._heads: list[dict[str, float]] = list(weights.get("heads", {}).values())
 
     def score(self, features: Features) -> Floats:
-        x = torch.from_numpy(np.stack([features[name] for name in self._inputs])).T
-        learned: Floats = (torch.addmm(self._bias, x, self._hidden).tanh_() @ self._out + x @ self._direct).numpy()
-        return learned - np.float32(_CONTRADICTION) * (features["opposite"] + features["other_label"])
+        return _weighted_sum(self._score, features)
 
     def confidence(self, winners: Features) -> Floats:
         """The chance that the phrase is about health, times the chance that the winner is then right."""
-        chances = [
-            sigmoid(sum(weight * winners.get(name, 1.0) for name, weight in head.items())) for head in self._heads
-        ]
-        product: Floats = np.prod(chances, axis=0)
+        product: Floats = np.prod([sigmoid(_weighted_sum(head, winners)) for head in self._heads], axis=0)
         return product
 
     def rank(self, pairs: Pairs, features: Features, queries: int, count: int) -> list[Ranking]:
@@ -111,3 +100,9 @@ def _reasons(features: Features, rows: Ints) -> Any:
         "similar meaning, with shared words": matched > 0,
     }
     return np.select(list(reasons.values()), list(reasons), "similar meaning")
+
+
+def _weighted_sum(weights: dict[str, float], features: Features) -> Floats:
+    """Element by element, so that a row's sum does not depend on its batch."""
+    total: Any = sum(weight * features.get(name, 1.0) for name, weight in weights.items())
+    return np.asarray(total, np.float32)

@@ -1,5 +1,6 @@
 """Candidates for a batch of queries: the nearest names, names made of the query's words, and their kin."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,8 +15,10 @@ from cuilink.ranking.query import Query
 
 NEAREST = 40
 _SUBSET_WORDS = 7
-_BY_WORDS = 16
-_CONCEPTS = 24
+_BY_WORDS = 12
+_CONCEPTS = 20
+_PROMINENT = 8
+_PROMINENT_NAMES = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Pairs:
 
 
 def retrieve(
-    index: Index, queries: list[Query], vectors: Floats, scope: Scope | None, concepts: int = 0
+    index: Index, queries: list[Query], vectors: Floats, scope: Scope | None, concepts: int = 1
 ) -> Pairs:
     """At least `concepts` concepts a query, where the scope has that many."""
     dense = nearest_concepts(index, vectors, scope, concepts, NEAREST)
@@ -51,6 +54,12 @@ def retrieve(
     kept[order] = places(leaders.query[order]) < max(_CONCEPTS, concepts)
     pairs = dense[kept[np.cumsum(first) - 1]] + pairs_of(index, vectors, *_by_words(index, queries), scope)
 
+    prominent = index.profiles.nearest_prominent(vectors, _PROMINENT, scope)
+    atoms, owner = index.catalog.atoms_of_concepts(prominent.ravel(), scope)
+    wanted = (owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms])[places(owner) < _PROMINENT_NAMES]
+    wanted = np.setdiff1d(wanted, pairs.query.astype(np.int64) << 32 | pairs.string)
+    pairs = pairs + pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope)
+
     leaders = pairs[heads(pairs.query, pairs.concept)]
     preferred = index.catalog.preferred_string[leaders.concept]
     missing = (preferred >= 0) & (preferred != leaders.string)
@@ -61,15 +70,16 @@ def retrieve(
 def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concepts: int, k: int) -> Pairs:
     """Nearest name first. Searches wider for each query whose `k` names belong to too few concepts."""
     waiting, found = np.arange(len(vectors)), []
+    sure = 2 * concepts - 1
     k, available = max(k, 2 * concepts), scope.count if scope else len(index.vectors)
     while len(waiting):
-        rows, cosines = index.search.nearest(vectors[waiting], k, scope)
+        rows, cosines = index.search.nearest(vectors[waiting], k, scope, sure)
         query, column = np.nonzero(rows >= 0)
         pairs = with_atoms(index, waiting[query], rows[query, column], cosines[query, column], scope)
         distinct = np.unique(pairs.query.astype(np.int64) << 32 | pairs.concept) >> 32
         done = (np.bincount(distinct, minlength=len(vectors)) >= concepts) | (k >= available)
         found.append(pairs[done[pairs.query]])
-        waiting, k = waiting[~done[waiting]], 4 * k
+        waiting, k, sure = waiting[~done[waiting]], 4 * k, 4 * sure
     return Pairs(*map(np.concatenate, zip(*(vars(pairs).values() for pairs in found), strict=True)))
 
 
@@ -88,18 +98,26 @@ def with_atoms(index: Index, query: Ints, strings: Ints, cosines: Floats, scope:
 
 
 def _by_words(index: Index, queries: list[Query]) -> tuple[Ints, Ints]:
-    """Names whose stems are a subset of the query's, the largest subsets first."""
-    keys = []
-    for query in queries:
-        telling = sorted(query.words, key=FILLERS.__contains__)[:_SUBSET_WORDS]
-        stems = np.fromiter(dict.fromkeys(map(stem_hash, telling)), np.uint64)
-        keys.append(_subsets(len(stems)) @ stems)
+    """Names made of a subset of the query's stems, or of words that stand for them; largest subsets first."""
+    telling = [sorted(query.words, key=FILLERS.__contains__)[:_SUBSET_WORDS] for query in queries]
+    families = iter(index.lexicon.families[index.lexicon.kin([word for words in telling for word in words])].tolist())
+    by_stem = [_subset_keys(map(stem_hash, words)) for words in telling]
+    by_family = [_subset_keys(filter(None, [next(families) for _ in words])) for words in telling]
+    for number, query in enumerate(queries):
         if len(query.words) > _SUBSET_WORDS:
-            keys[-1] = np.insert(keys[-1], 0, key_of(query.words))
-    strings, position = index.lexicon.by_key.all(np.concatenate(keys), limit=8)
-    owner = np.repeat(np.arange(len(queries)), [len(some) for some in keys])[position]
-    kept = places(owner) < _BY_WORDS
-    return owner[kept], strings[kept]
+            by_stem[number] = np.insert(by_stem[number], 0, key_of(query.words))
+    found = []
+    for lookup, keys in ((index.lexicon.by_key, by_stem), (index.lexicon.by_family, by_family)):
+        strings, position = lookup.all(np.concatenate(keys), limit=6)
+        owner = np.repeat(np.arange(len(queries)), [len(some) for some in keys])[position]
+        found.append((owner << 32 | strings)[places(owner) < _BY_WORDS])
+    both = np.unique(np.concatenate(found))
+    return both >> 32, both & 0xFFFFFFFF
+
+
+def _subset_keys(hashes: Iterable[int]) -> Hashes:
+    distinct = np.fromiter(dict.fromkeys(hashes), np.uint64)
+    return _subsets(len(distinct)) @ distinct
 
 
 @cache

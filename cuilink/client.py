@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 
 from cuilink.errors import OptionError, ServiceError, UnknownConceptError
 from cuilink.retry import is_loopback, pause_before_retry
@@ -62,21 +62,20 @@ class Client:
         )
 
     def normalize(self, phrases: Sequence[str | Phrase], options: Options | None = None) -> list[Result]:
-        options = options or Options()
-        size = _PHRASES if options.llm == "off" else _PHRASES_WITH_LLM
-        bodies = _bodies("phrases", phrases, size, options)
+        size = _PHRASES_WITH_LLM if options and options.llm != "off" else _PHRASES
+        bodies = _bodies("phrases", phrases, size, _chosen(options, Options))
         return [result for body in bodies for result in self._ask(NormalizeReply, "normalize", body).results]
 
     def annotate(self, texts: Sequence[str], options: SearchOptions | None = None) -> list[Annotation]:
-        bodies = _bodies("texts", texts, _TEXTS, options or SearchOptions())
+        bodies = _bodies("texts", texts, _TEXTS, _chosen(options, SearchOptions))
         return [result for body in bodies for result in self._ask(AnnotateReply, "annotate", body).results]
 
     def concept(self, concept_id: str) -> Concept:
-        return self._ask(Concept, f"concepts/{quote(concept_id, safe='')}")
+        segment = quote(concept_id, safe="").replace(".", "%2E")  # httpx would resolve an id of "..".
+        return self._ask(Concept, f"concepts/{segment}")
 
     def info(self) -> dict[str, Any]:
-        info: dict[str, Any] = self._send("info", None).json()
-        return info
+        return self._ask(RootModel[dict[str, Any]], "info").root
 
     @property
     def summary(self) -> IndexSummary:
@@ -103,22 +102,28 @@ class Client:
             try:
                 response = self._http.request(method, path, content=body, headers=headers)
             except httpx.RequestError as error:
-                failure: Exception = ServiceError(
-                    f"The service at {self._http.base_url.netloc.decode()} cannot be reached ({type(error).__name__})."
-                )
-                pause = pause_before_retry(done, {})
+                address, cause = self._http.base_url.netloc.decode(), type(error).__name__
+                failure: Exception = ServiceError(f"The service at {address} cannot be reached ({cause}).")
+                # After a read time-out, sending the batch again would only add to the service's load.
+                pause = None if isinstance(error, httpx.ReadTimeout) else pause_before_retry(done, {})
             else:
                 if response.is_success:
                     return response
                 failure = _refusal(path, response)
-                pause = pause_before_retry(done, response.headers) if response.status_code in _PASSING else None
+                pause = (
+                    pause_before_retry(done, response.headers) if response.status_code in _PASSING else None
+                )
             if pause is None or done == self._retries:
                 break
             time.sleep(pause)
         raise failure
 
 
-def _bodies(field: str, items: Sequence[str | Phrase], most: int, options: SearchOptions) -> Iterator[str]:
+def _chosen(options: SearchOptions | None, accepted: type[SearchOptions]) -> dict[str, Any]:
+    return options.model_dump(include=set(accepted.model_fields), exclude_defaults=True) if options else {}
+
+
+def _bodies(field: str, items: Sequence[str | Phrase], most: int, options: dict[str, Any]) -> Iterator[str]:
     if isinstance(items, str):
         raise TypeError(f"Pass a list of {field}, not one string.")
     batches: list[list[object]] = []
@@ -130,7 +135,7 @@ def _bodies(field: str, items: Sequence[str | Phrase], most: int, options: Searc
             batches.append([])
             size = length
         batches[-1].append(value)
-    return (json.dumps({field: batch, **options.model_dump(exclude_defaults=True)}) for batch in batches)
+    return (json.dumps({field: batch, **options}) for batch in batches)
 
 
 def _refusal(path: str, response: httpx.Response) -> Exception:

@@ -41,7 +41,7 @@ class SynonymFile:
         """Changes whenever the file does."""
         with suppress(FileNotFoundError):
             stat = self._path.stat()
-            return stat.st_size, stat.st_ino, stat.st_mtime_ns
+            return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
         return (0,)
 
     def entries(self) -> list[Synonym]:
@@ -71,7 +71,9 @@ class SynonymFile:
             with FileLock(path.with_name(f".{path.name}.lock")):
                 if not self.stamp()[0]:
                     dialect = Dialect("\t", "\n", False, False) if format_of(path) == "tsv" else _PLAIN
-                    return self._rewrite(path, Table(str(path), "csv", [*_COLUMNS], iter(()), [], dialect), changes)
+                    return self._rewrite(
+                        path, Table(str(path), "csv", [*_COLUMNS], iter(()), [], dialect), changes
+                    )
                 with open_table(path, _COLUMNS, remedy="start the table with the row phrase,id") as table:
                     return self._rewrite(path, table, changes)
         except OSError as error:

@@ -13,7 +13,7 @@ import torch
 from cuilink.arrays import Floats
 from cuilink.errors import ModelError, OptionError
 from cuilink.forward import make_forward
-from cuilink.models import EncoderSpec, locate_model
+from cuilink.models import PROJECTION, EncoderSpec, locate_model
 from cuilink.schema import Device
 
 _BATCH_TOKENS = {"cpu": 1_024, "cuda": 65_536}
@@ -67,10 +67,15 @@ class Encoder:
         self.spec = spec
         self.device = pick_device(device)
         self.dtype = dtype or fastest_dtype(self.device)
-        self._tokenizer, model = load_pretrained(locate_model(spec, index), self.dtype)
+        folder = locate_model(spec, index)
+        self._tokenizer, model = load_pretrained(folder, self.dtype)
         if spec.max_length > getattr(model.config, "max_position_embeddings", spec.max_length):
             raise ModelError(f"{spec.id} reads at most {model.config.max_position_embeddings} tokens.")
         self.dimensions: int = model.config.hidden_size
+        self._projection = None
+        if spec.inside_index and (folder / PROJECTION).exists():
+            self._projection = torch.from_numpy(np.load(folder / PROJECTION)).to(self.device)
+            self.dimensions = self._projection.shape[1]
         self._forward = make_forward(model.requires_grad_(False).to(self.device).eval(), spec.pooling)
         self._backend = getattr(self._tokenizer, "backend_tokenizer", None)
         if self._backend:
@@ -85,8 +90,9 @@ class Encoder:
                 groups = groupby((tokens[row] for row in rows), len)
                 blocks = [torch.from_numpy(np.array(list(ids))).to(self.device) for _, ids in groups]
                 with self._lock, torch.inference_mode():
-                    pooled = torch.nn.functional.normalize(self._forward(blocks))
-                    vectors[start + np.array(rows)] = pooled.cpu().numpy()
+                    pooled = self._forward(blocks)
+                    pooled = pooled if self._projection is None else pooled @ self._projection
+                    vectors[start + np.array(rows)] = torch.nn.functional.normalize(pooled).cpu().numpy()
         return vectors
 
     def _tokenized(self, texts: Sequence[str]) -> Iterator[tuple[int, list[list[int]]]]:

@@ -1,5 +1,6 @@
 """A transformer's forward pass without padding, so that a text's vector does not depend on its batch."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cuilink.models import Pooling
+
+# oneDNN keeps code and scratch space for each shape of batch that it meets: over a gigabyte by default.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "256")
 
 # Takes token ids in blocks of equal length, and gives one pooled row a text.
 Forward = Callable[[Sequence[Tensor]], Tensor]

@@ -13,6 +13,7 @@ Pooling = Literal["cls", "mean"]
 
 SAPBERT = "cambridgeltl/SapBERT-from-PubMedBERT-fulltext"
 MAX_TOKENS = 32
+PROJECTION = "projection.npy"  # In a trained encoder that is wider or narrower than its index.
 
 # These repositories declare no pooling.
 _KNOWN_POOLING: dict[str, Pooling] = {
@@ -41,17 +42,22 @@ class EncoderSpec(BaseModel):
     checksum: str
     inside_index: bool = False
 
+    @property
+    def name(self) -> str:
+        """For replies: a folder is named without its path."""
+        return self.id if self.revision else Path(self.id).name
+
     def same_vectors(self, other: "EncoderSpec") -> bool:
         return all(getattr(self, f) == getattr(other, f) for f in ("checksum", "pooling", "max_length"))
 
 
-def describe_model(model: str, pooling: Pooling | None = None, max_length: int = MAX_TOKENS) -> EncoderSpec:
+def describe_model(model: str, pooling: Pooling | None = None, max_length: int = MAX_TOKENS, *, fallback: Pooling | None = None) -> EncoderSpec:
     """Download `model` unless it is a folder, and settle its pooling."""
     local = Path(model).expanduser().is_dir()
     folder = Path(model).expanduser().resolve() if local else _download(model, None)
     if not (folder / "config.json").is_file() or not _weights(folder):
         raise ModelError(f"{model} is not a transformers model: it needs config.json and a weights file.")
-    pooling = pooling or _declared_pooling(folder) or _KNOWN_POOLING.get(model.lower())
+    pooling = pooling or _declared_pooling(folder) or _KNOWN_POOLING.get(model.lower(), fallback)
     if pooling is None:
         raise ModelError(
             f"{model} does not say how it pools its tokens. Pass --pooling cls (SapBERT) or --pooling mean."
@@ -82,7 +88,7 @@ def locate_model(spec: EncoderSpec, index: Path | None = None) -> Path:
 
 
 def checksum_model(folder: Path) -> str:
-    shaping = ["config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"]
+    shaping = ["config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", PROJECTION]
     files = [folder / name for name in shaping if (folder / name).is_file()] + _weights(folder)
     return hashlib.sha256("".join(map(checksum_file, files)).encode()).hexdigest()
 

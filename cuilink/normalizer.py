@@ -44,7 +44,7 @@ class Normalizer:
         self._linker = Linker(index, self.synonyms)
         self._finder = Finder(self._linker)
         manifest = index.manifest
-        self.summary = IndexSummary(id=manifest.id, release=manifest.release, model=manifest.name_encoder.id)
+        self.summary = IndexSummary(id=manifest.id, release=manifest.release, model=manifest.name_encoder.name)
 
     @classmethod
     def from_index(

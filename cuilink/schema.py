@@ -29,16 +29,16 @@ class SearchOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     min_confidence: float | None = Field(
-        None, ge=0, le=1, description="Answer only at this confidence or above; 0 always answers."
+        default=None, ge=0, le=1, description="Answer only at this confidence or above; 0 always answers."
     )
-    semantic_types: tuple[str, ...] = Field((), description="Keep these types, by TUI (T184) or name.")
-    semantic_groups: tuple[str, ...] = Field((), description="Keep these semantic groups (DISO).")
-    sources: tuple[str, ...] = Field((), description="Search only the names of these sources (MSH).")
-    codes: tuple[str, ...] = Field((), description="Show the codes of these sources; filters nothing.")
+    semantic_types: tuple[str, ...] = Field(default=(), description="Keep these types, by TUI (T184) or name.")
+    semantic_groups: tuple[str, ...] = Field(default=(), description="Keep these semantic groups (DISO).")
+    sources: tuple[str, ...] = Field(default=(), description="Search only the names of these sources (MSH).")
+    codes: tuple[str, ...] = Field(default=(), description="Show the codes of these sources; filters nothing.")
 
 
 class Options(SearchOptions):
-    top_k: int = Field(1, ge=1, le=MAX_TOP_K, description="How many distinct concepts to list.")
+    top_k: int = Field(default=1, ge=1, le=MAX_TOP_K, description="How many distinct concepts to list.")
     method: Method = "full"
     llm: LlmMode = "off"
 
@@ -95,8 +95,8 @@ class Result(BaseModel):
     match: Candidate | None = None
     candidates: list[Candidate] = Field(default_factory=list)
     llm: LlmOutcome | None = None
-    parts: list[Mention] | None = Field(None, description="Set when the phrase holds several concepts.")
-    error: str | None = Field(None, description="Why the phrase is invalid.")
+    parts: list[Mention] | None = Field(default=None, description="Set when the phrase holds several concepts.")
+    error: str | None = Field(default=None, description="Why the phrase is invalid.")
 
 
 class Annotation(BaseModel):

@@ -32,9 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, metavar="N", help=f"default: {fields['seed'].default}")
     parser.add_argument("--retrofit", action="store_true", help="move concept vectors towards their synonyms")
-    parser.add_argument(
-        "--skip-unknown", action="store_true", help="go on even if the index lacks most labels"
-    )
     add_device_argument(parser)
     add_encoding(parser)
 

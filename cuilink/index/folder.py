@@ -5,6 +5,7 @@ from pathlib import Path
 from cuilink.encoder import Encoder
 from cuilink.errors import IndexFolderError
 from cuilink.index.catalog import Catalog
+from cuilink.index.examples import Examples
 from cuilink.index.lexicon import Lexicon
 from cuilink.index.manifest import check_files, read_manifest
 from cuilink.index.profiles import Profiles
@@ -30,6 +31,7 @@ class Index:
             self.catalog = Catalog(store, manifest)
             self.lexicon = Lexicon(store)
             self.profiles = Profiles(store)
+            self.examples = Examples.load(folder) if manifest.training else None
             self.vectors = Vectors(folder)
             gpu = self.name_encoder.device.type == "cuda"
             self.search = Search(folder, self.vectors, None if exact_search else manifest.shortlist, gpu=gpu)

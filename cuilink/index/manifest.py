@@ -43,7 +43,8 @@ class Training(BaseModel):
     base_model: str
     examples: int
     seed: int
-    weights: list[float]  # How the kinds of evidence are combined; see `cuilink.ranking.learned`.
+    evidence_weights: list[float]  # These two are applied in `cuilink.ranking.learned`.
+    trust_weights: list[float]
     accuracy_before: float
     accuracy_after: float
 

@@ -10,6 +10,7 @@ from cuilink.index.folder import Index
 from cuilink.ranking.features import Gauge, describe_pairs
 from cuilink.ranking.hits import Ranking, first_hits
 from cuilink.ranking.homonyms import settle_homonyms
+from cuilink.ranking.learned import Learned
 from cuilink.ranking.query import Query, QueryReader
 from cuilink.ranking.ranker import Ranker, logit, sigmoid
 from cuilink.ranking.retrieve import nearest_concepts, retrieve, with_atoms
@@ -30,7 +31,8 @@ class Linker:
         self.reader = QueryReader(index)
         self.gauge = Gauge(*index.anchors)
         self.ranker = Ranker()
-        self.learned = None
+        examples, training = index.examples, index.manifest.training
+        self.learned = Learned(index, self.gauge, examples, training) if examples and training else None
 
     def dense(self, texts: Sequence[str], scope: Scope | None, count: int) -> list[Ranking]:
         rankings = []
@@ -54,7 +56,7 @@ class Linker:
             vectors = self.encode(queries)
             some = self.by_vocabulary(queries, vectors, scope, count)
             if self.learned:
-                some = self.learned.revise(queries, vectors, some, scope)
+                some = self.learned.revise(texts[chunk], queries, vectors, some, scope)
             self._calibrate(some)
             if self.synonyms:
                 some = self.synonyms.revise(texts[chunk], queries, vectors, some, scope)

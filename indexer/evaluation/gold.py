@@ -1,6 +1,6 @@
 """Labelled phrases, and how a normalizer's answers compare with the labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -47,16 +47,14 @@ class Outcome:
         return first.similarity if first.confidence is None else first.confidence
 
 
+def gold_rows(path: Path, encoding: str | None = None) -> Iterator[GoldRow]:
+    for line, record in read_records(path, ("phrase", "id"), ("context",), encoding=encoding):
+        ids = tuple(filter(None, map(str.strip, record["id"].split("|"))))
+        yield GoldRow(record["phrase"], ids, record["context"] or None, line)
+
+
 def read_gold(path: Path, encoding: str | None = None) -> list[GoldRow]:
-    rows = [
-        GoldRow(
-            record["phrase"],
-            tuple(filter(None, map(str.strip, record["id"].split("|")))),
-            record["context"] or None,
-            line,
-        )
-        for line, record in read_records(path, ("phrase", "id"), ("context",), encoding=encoding)
-    ]
+    rows = list(gold_rows(path, encoding))
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     return rows

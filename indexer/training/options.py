@@ -17,7 +17,6 @@ class TrainOptions(BaseModel):
     batch_size: int = Field(default=64, ge=1)
     seed: int = Field(default=0, ge=0)
     retrofit: bool = False
-    skip_unknown: bool = False  # Go on even if most labels are not in the index.
     device: Device = "auto"
     encoding: str | None = None
     overwrite: bool = False

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from app.service import page, reconcile, uploads
 from app.service.engine import Engine
 from app.service.failures import add_failure_handlers, documented
 from app.service.guard import Guard, needs_key
@@ -18,7 +19,7 @@ from app.settings import IndexSettings
 from cuilink import __version__
 from cuilink.normalizer import Normalizer
 
-ROUTERS = (search.router, synonyms.router, status.router)
+ROUTERS = (search.router, synonyms.router, status.router, reconcile.router, uploads.router, page.router)
 
 
 def create_app(

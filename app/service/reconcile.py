@@ -26,7 +26,6 @@ router = APIRouter(prefix="/reconcile", tags=["OpenRefine"], responses=documente
 
 MATCH_CONFIDENCE = 0.9
 BATCH_SIZE = 100
-MAX_QUERIES_LENGTH = 1_000_000
 _SUGGESTIONS = 10
 _ANY_TYPE = {"id": "concept", "name": "Any concept"}
 _EXAMPLE = '{"q0": {"query": "short of breath", "limit": 3}}'
@@ -159,8 +158,6 @@ def _manifest(request: Request) -> Json:
 
 def _parsed(text: str) -> dict[str, _Query]:
     """A fault is placed by number, because a query's key may be its phrase."""
-    if len(text) > MAX_QUERIES_LENGTH:
-        raise HTTPException(413, f"queries is over {MAX_QUERIES_LENGTH:,} characters.")
     try:
         batch = json.loads(text)
     except (ValueError, RecursionError):

@@ -2,7 +2,8 @@
 import { concept } from "./api.js";
 import { element } from "./dom.js";
 
-const CODES_SHOWN = 6;
+const CODES_SHOWN = 4;
+const WORDS_SHOWN = 22;
 const SETTLE_MS = 100;
 const MEANINGS = {
   ambiguous: "Several concepts fit equally.",
@@ -53,15 +54,24 @@ function card(candidate, at, chosen, onPick) {
   return element("li", chosen ? "card chosen" : "card", rank, body, score);
 }
 
+function shortened(nodes, count) {
+  if (nodes.length <= count + 1) return nodes;
+  const more = element("button", "more", "more");
+  more.onclick = () => {
+    more.parentElement.tabIndex = -1;
+    more.parentElement.focus();
+    more.replaceWith(...nodes.slice(count));
+  };
+  return [...nodes.slice(0, count), more];
+}
+
 async function describe(body, id) {
   try {
     const { definitions, codes } = await concept(id);
     const chips = codes.map(({ source, code }) => element("code", "", `${source} ${code}`));
-    const rest = chips.splice(CODES_SHOWN);
-    const more = element("button", "more", `${rest.length} more`);
-    more.onclick = () => more.replaceWith(...rest);
-    if (definitions.length) body.append(element("p", "definition", definitions[0].text));
-    body.append(element("p", "codes", ...chips, rest.length && more));
+    const words = definitions[0]?.text.split(/(?<= )/);
+    if (words) body.append(element("p", "definition", ...shortened(words, WORDS_SHOWN)));
+    body.append(element("p", "codes", ...shortened(chips, CODES_SHOWN)));
   } catch (error) {
     body.append(element("p", "hint", `No definition or codes. ${error.message}`));
   }

@@ -9,7 +9,7 @@ from contextlib import suppress
 from html import escape
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Form, HTTPException, Query, Request
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -34,6 +34,8 @@ _STYLE = (
     "overflow-wrap:anywhere}h1{font-size:1.2em;margin:0}p{margin:.4em 0}"
 )
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+# With HTMLResponse as the class, FastAPI would document the refusals as HTML too.
+_HTML = documented(404) | {200: {"content": {"text/html": {}}}}
 
 Json = dict[str, Any]
 ConceptId = Annotated[str, Query(examples=["C0013404"])]
@@ -114,14 +116,14 @@ async def suggest_type(request: Request, prefix: str = "", cursor: Cursor = 0) -
     return {"result": found[cursor : cursor + _SUGGESTIONS]}
 
 
-@router.get("/preview", response_class=HTMLResponse, responses=documented(404))
+@router.get("/preview", response_class=Response, responses=_HTML)
 def preview(request: Request, id: ConceptId) -> HTMLResponse:
     """A short card for a frame."""
     concept = engine_of(request).normalizer.concept(id)
     return _card(request, concept, [each.text for each in concept.definitions[:1]])
 
 
-@router.get("/view", response_class=HTMLResponse, responses=documented(404))
+@router.get("/view", response_class=Response, responses=_HTML)
 def view(request: Request, id: ConceptId) -> HTMLResponse:
     """A page with every definition, name and code."""
     normalizer = engine_of(request).normalizer

@@ -35,7 +35,7 @@ _STYLE = (
 )
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 # With HTMLResponse as the class, FastAPI would document the refusals as HTML too.
-_HTML = documented(404) | {200: {"content": {"text/html": {}}}}
+_HTML: dict[int | str, dict[str, Any]] = documented(404) | {200: {"content": {"text/html": {}}}}
 
 Json = dict[str, Any]
 ConceptId = Annotated[str, Query(examples=["C0013404"])]

@@ -20,7 +20,8 @@ from cuilink.data import anchor_phrases
 from cuilink.index.folder import Index
 from cuilink.language import english
 from cuilink.language.words import content_words
-from cuilink.ranking.features import Gauge, describe_pairs
+from cuilink.ranking.features import describe_pairs
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import QueryReader
 from cuilink.ranking.ranker import Ranker, standings, winner_features
 from cuilink.ranking.retrieve import Pairs, retrieve
@@ -43,6 +44,8 @@ HEADS = {
     "right": ["share", "distance", "query_explained", "name_explained", "same_words", "query_weight", "opposite",
               "other_label"],
 }
+# The tuning sets hold too few of these cases to learn how bad they are.
+FLOORS = {"opposite": -3.0, "other_label": -2.5, "word_for_abbreviation": -5.0}
 FOLDS = 3
 
 
@@ -113,6 +116,9 @@ def gather(bench):
         for half, vocabulary in enumerate(("open", "ncbi")):  # Each half is gauged without itself as anchors.
             index = bench.index(vocabulary, encoder)
             rows = [Row(phrase, ()) for phrase in everyday[half::2] + gibberish(60, seed=half)]
+            names = set(index.catalog.names["name"].to_pylist())
+            clashes = [w for w in english.commonest(6_000) if len(w) > 2 and w.upper() in names and not {w, w.title()} & names]
+            rows += [Row(word, ()) for word in clashes[:40]]
             gauge = Gauge(index.anchors[0], index.anchors[1][1 - half :: 2])
             samples.append(sample(index, "non-medical", encoder, rows, gauge))
     return samples
@@ -130,7 +136,7 @@ def fit_scores(samples, inputs, without_fold=None, decay=1e-3):
         weights.append(SHARES[s.name] * s.count[usable] / s.count[usable].sum())
     x, leads, firsts, right, weight = map(np.concatenate, (xs, groups, owners, rights, weights))
     group, query, weight = np.cumsum(leads) - 1, np.cumsum(firsts) - 1, weight / weight.sum()
-    w = np.array([-5.0 * (name == "gap") for name in inputs])
+    w = np.array([-5.0 * (name == "distance") for name in inputs])
     for _ in range(8):  # Newton steps, with each concept's best name chosen anew.
         scores = x @ w.astype(np.float32)
         best = np.flatnonzero(scores == np.maximum.reduceat(scores, np.flatnonzero(leads))[group])
@@ -200,4 +206,6 @@ def fit(bench: Bench, samples=None) -> None:
     outcomes = cross_validated(samples, inputs)
     table(["Cross-validated", *SHARES, "weighted"], [["all inputs", *accuracies(samples, outcomes)]])
     weights = fit_scores(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
+    for name, most in FLOORS.items():
+        weights["score"][name] = min(weights["score"][name], most)
     (Path(cuilink.data.__file__).parent / "ranker.json").write_text(json.dumps(weights) + "\n")

@@ -15,7 +15,7 @@ from cuilink.errors import CuilinkError, OptionError
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.language.words import content_words, stem
-from cuilink.ranking.features import Gauge
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, blend
 from cuilink.ranking.query import Query
 from cuilink.ranking.ranker import sigmoid
@@ -113,8 +113,10 @@ class LocalSynonyms:
     def __contains__(self, phrase: str) -> bool:
         return fold(phrase) in self._current().rows
 
-    def knows(self, words: Sequence[str]) -> bool:
-        return tuple(map(stem, words)) in self._overlay.rows_by_stems
+    def knows(self, phrases: Sequence[Sequence[str]]) -> list[bool]:
+        """Whether each list of words has a synonym's stems."""
+        stems = self._current().rows_by_stems
+        return [tuple(map(stem, words)) in stems for words in phrases]
 
     def _outright(
         self, overlay: _Overlay, row: int, ranking: Ranking, scope: Scope | None, vector: Floats | None = None

@@ -23,7 +23,8 @@ from indexer.shards import write_faiss
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
 _SIZES = (64, 96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
-_VARIANCE_KEPT = 0.93
+_VARIANCE_KEPT = 0.975
+_CODES = 128  # Of four bits each; more where each would otherwise cover over four dimensions.
 _ROUNDS = 8
 
 
@@ -79,7 +80,7 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     dimensions = rotation.shape[1]
     coarse = faiss.IndexFlatIP(dimensions)
     coarse.add(centroids.numpy())
-    plain = faiss.IndexIVFPQ(coarse, dimensions, cells, dimensions // 2, 4, faiss.METRIC_INNER_PRODUCT)
+    plain = faiss.IndexIVFPQ(coarse, dimensions, cells, _code_count(dimensions), 4, faiss.METRIC_INNER_PRODUCT)
     plain.by_residual = False
     plain.pq.cp.min_points_per_centroid = 1
     plain.train(sample[:4_096].numpy())
@@ -110,10 +111,14 @@ def _rotation(centred: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Onto the leading principal axes, then turned at random so that every code carries an equal share."""
     variances, axes = (part.flip(-1) for part in torch.linalg.eigh(centred.T @ centred))
     enough = int((variances.cumsum(0) < _VARIANCE_KEPT * variances.sum()).sum()) + 1
-    dimensions = min(max(32 * math.ceil(enough / 32), 192), len(variances) // 2 * 2)
+    dimensions = min(_CODES * math.ceil(enough / _CODES), len(variances) // 4 * 4)
     turn: Floats = rng.standard_normal((dimensions, dimensions), np.float32)
     rotation: torch.Tensor = axes[:, :dimensions] @ torch.linalg.qr(torch.from_numpy(turn))[0]
     return rotation
+
+
+def _code_count(dimensions: int) -> int:
+    return _CODES if dimensions % _CODES == 0 and dimensions < 4 * _CODES else dimensions // 4
 
 
 def _cluster(sample: torch.Tensor, cells: int, dtype: torch.dtype) -> torch.Tensor:

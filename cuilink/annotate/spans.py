@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from cuilink.language.english import FILLERS
@@ -12,8 +13,10 @@ _LONGEST_PARAPHRASE = 6
 _CONJUNCTIONS = word_set("and or nor")
 # Stop words that may stand inside a mention; any other ends one.
 _LINKS = word_set("of in on to for the my his her their a an with at")
-_GLUE = re.compile(r"[ \t\u00a0]*[-‐–\"“”'’]?[ \t\u00a0]*|[ \t]*\r?\n(?=[a-z])")
-_LIST_SIGN = re.compile(r"\s*[,/&+]\s*")
+_GLUE = re.compile(r"[-‐–]|[\"“”'’]?[ \u00a0]{1,3}[\"“”'’]?")
+_LIST_SIGN = re.compile(r"[ -]?[,/&+]\s{0,2}")
+_FULL_LINE = 50
+_CLAUSE_BREAKS = _CONJUNCTIONS | word_set("but with plus then also because so while when")
 
 
 class Token(NamedTuple):
@@ -37,23 +40,22 @@ class Span(NamedTuple):
 def tokenize(text: str, respell: Callable[[str], str]) -> list[Token]:
     tokens: list[Token] = []
     for found in TOKEN.finditer(text):
-        end, joint = tokens[-1].end if tokens else 0, "."
-        if tokens and found.start() - end < 8:
-            glue = _GLUE.match(text, end)
-            if (glue and glue.end() == found.start()) or _wraps(text, end, found.start()):
-                joint = ""
-            elif _LIST_SIGN.fullmatch(text, end, found.start()):
-                joint = ","
+        between = text[tokens[-1].end : found.start()] if tokens else "."
+        joint = "" if _GLUE.fullmatch(between) else "," if _LIST_SIGN.fullmatch(between) else "."
+        if between.strip(" \t\r") == "\n" and found[0].islower() and _ends_a_full_line(text, tokens[-1].end):
+            joint = ""
         tokens.append(Token(found.start(), found.end(), respell(found[0]), joint))
     return tokens
 
 
-def _wraps(text: str, end: int, start: int) -> bool:
-    return text[end:start].strip(" \t\r") == "\n" and text[start].islower() and "\n" not in text[max(0, end - 40) : end] and end > 40
+def _ends_a_full_line(text: str, end: int) -> bool:
+    """Then the line break is wrapping; after a short line it separates the items of a list."""
+    return end >= _FULL_LINE and "\n" not in text[end - _FULL_LINE : end]
 
 
 def _span(tokens: list[Token] | tuple[Token, ...], assembled: bool = False) -> Span:
-    return Span(tokens[0].start, tokens[-1].end, tuple(tokens), assembled)
+    joined = (token._replace(joint="") for token in tokens) if assembled else tokens
+    return Span(tokens[0].start, tokens[-1].end, tuple(joined), assembled)
 
 
 def runs(tokens: list[Token]) -> Iterator[Span]:
@@ -79,6 +81,28 @@ def is_paraphrase(span: Span) -> bool:
     return len(span.tokens) <= _LONGEST_PARAPHRASE and not padded and is_phrase(span)
 
 
+def phrase_ends(tokens: list[Token], known: set[str]) -> set[int]:
+    """Where a noun phrase may end: before a sign, a stop word, a filler or a word that no name has."""
+    ends = {token.end for token in tokens[-1:]}
+    for token, following in pairwise(tokens):
+        if following.joint or following.word not in known or following.word in FILLERS or following.word.endswith("ed"):
+            ends.add(token.end)
+    return ends
+
+
+def clauses(tokens: list[Token]) -> Iterator[Span]:
+    """Short stretches between signs and conjunctions, as in posts: "my head is pounding"."""
+    clause: list[Token] = []
+    for token in (*tokens, Token(0, 0, "", ".")):
+        if token.joint or token.word in _CLAUSE_BREAKS:
+            content = [at for at, each in enumerate(clause) if each.is_content]
+            if content and content[-1] - content[0] < _LONGEST_PARAPHRASE:
+                yield _span(clause[content[0] : content[-1] + 1])
+            clause = []
+        if token.word not in _CLAUSE_BREAKS:
+            clause.append(token)
+
+
 def coordinations(tokens: list[Token]) -> Iterator[Span]:
     """Each member of a list, with words shared before or after the list: "loss of (taste and) smell"."""
     for at, token in enumerate(tokens[:-1]):
@@ -87,8 +111,11 @@ def coordinations(tokens: list[Token]) -> Iterator[Span]:
             continue
         before = _stretch(tokens, at - 1, -1)[::-1]
         after = _stretch(tokens, second, 1)
-        yield from _shared_before(_list_edge(tokens, at - 1, -1)[::-1], after)
-        yield from _shared_after(before, _list_edge(tokens, second, 1))
+        shared = chain(
+            _shared_before(_list_edge(tokens, at - 1, -1)[::-1], after),
+            _shared_after(before, _list_edge(tokens, second, 1)),
+        )
+        yield from filter(is_paraphrase, shared)
 
 
 def _stretch(tokens: list[Token], at: int, step: int) -> list[Token]:

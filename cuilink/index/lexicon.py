@@ -88,7 +88,7 @@ class Lexicon:
         """By first letter and length."""
         buckets: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
         for position, word in enumerate(self._words[:_SPELLING_WORDS].to_pylist()):
-            if len(word) > 3 and word.isalpha():
+            if word.isalpha() and (len(word) > 5 or (len(word) > 3 and english.frequency(word))):
                 buckets[word[0], len(word)][position] = word
         return buckets
 

@@ -26,6 +26,14 @@ def shard_path(index: Path, number: int) -> Path:
     return index / "vectors" / f"{number:05}.faiss"
 
 
+def _products(queries: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """For a batch, oneDNN is up to twice as fast as the BLAS that torch picks on AMD processors."""
+    if len(queries) < 32 or not torch.backends.mkldnn.is_available():
+        return queries @ rows.T
+    products: torch.Tensor = torch.ops.mkldnn._linear_pointwise(queries, rows, None, "none", [], "")
+    return products
+
+
 class Vectors:
     def __init__(self, index: Path) -> None:
         self._mapped = [faiss.read_index(str(path), MAPPED) for path in sorted(index.glob("vectors/*.faiss"))]
@@ -70,7 +78,7 @@ class Vectors:
         for some in torch.from_numpy(queries).split(_QUERIES_AT_ONCE):
             best, rows = torch.empty(len(some), 0), torch.empty(len(some), 0, dtype=torch.int64)
             for block_rows, block in self._blocks(allowed):
-                scores, at = (some @ torch.from_numpy(block).T).topk(min(k, len(block)), sorted=False)
+                scores, at = _products(some, torch.from_numpy(block)).topk(min(k, len(block)), sorted=False)
                 best, rows = torch.cat([best, scores], 1), torch.cat([rows, torch.from_numpy(block_rows)[at]], 1)
                 best, at = best.topk(min(k, best.shape[1]), sorted=False)
                 rows = rows.gather(1, at)

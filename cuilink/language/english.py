@@ -8,6 +8,7 @@ from spellchecker import SpellChecker
 from cuilink.language.words import american, word_set
 
 RARE = 50  # The count that the word list gives to valid words that it never saw in use.
+COMMON = 8_000  # About the 6,000 commonest words.
 
 # Degree, time and framing. A name that matches only these has matched nothing.
 FILLERS = word_set(

@@ -23,6 +23,7 @@ _AXES = [
     ("male men", "female women"),
     ("primary", "secondary"),
     ("positive", "negative"),
+    ("normal", "abnormal abnormality abnormalities"),
 ]
 _WORDS = {word: 1 << (2 * a + p) for a, axis in enumerate(_AXES) for p in (0, 1) for word in axis[p].split()}
 _PREFIXES = tuple(word[:-1] for word in _WORDS if word.endswith("-"))
@@ -31,8 +32,9 @@ _GREEK_LABELS = word_set("alpha beta gamma delta")
 
 HIGH, LOW = 1, 2
 FIRST_POLES = sum(1 << 2 * axis for axis in range(len(_AXES)))
-NEGATION = 1 << 24
-_FIRST_LABEL, _LABEL_BITS = 25, 37
+SIDES = 2**24 - 4  # Every axis but the first and the last, whose words are often implied.
+NEGATION = 1 << 26
+_FIRST_LABEL, _LABEL_BITS = 27, 36
 LABELS = (2**_LABEL_BITS - 1) << _FIRST_LABEL
 
 

@@ -4,7 +4,6 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
-import torch
 from rapidfuzz import fuzz, process
 
 from cuilink.arrays import Floats, Ints, heads, places
@@ -12,28 +11,11 @@ from cuilink.index.folder import Index
 from cuilink.index.store import take
 from cuilink.language import english, poles
 from cuilink.ranking.alignment import align
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import Query
 from cuilink.ranking.retrieve import Pairs
 
 Features = dict[str, Floats]
-
-
-class Gauge:
-    """Where an encoder puts fixed health and everyday phrases. It sets the unit for all cosines."""
-
-    def __init__(self, health: Floats, everyday: Floats) -> None:
-        self._anchors = torch.tensor(health), torch.tensor(everyday)
-        neighbours = (self._anchors[0] @ self._anchors[0].T).topk(2).values[:, 1]
-        self.unit = max(1 - float(neighbours.median()), 1e-4)  # The distance between related phrases.
-
-    def distance(self, cosines: Floats) -> Floats:
-        return np.clip((1 - cosines) / np.float32(self.unit), 0, 3)
-
-    def health_lead(self, vectors: Floats) -> Floats:
-        """How much nearer each vector lies to the health phrases than to the everyday ones."""
-        health, everyday = ((torch.from_numpy(vectors) @ side.T).topk(5).values.mean(1) for side in self._anchors)
-        lead: Floats = ((health - everyday) / self.unit).numpy()
-        return lead
 
 
 def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Floats, pairs: Pairs) -> Features:
@@ -64,7 +46,6 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
     concept_traits = index.profiles.traits[pairs.concept]
     features = {
         "distance": distance,
-        "gap": gap,
         "concept_gap": -concept_max(-gap),
         "concept_rank": np.log1p(rank)[concept_of],
         "preferred_gap": np.where(has_preferred, -concept_max(np.where(preferred, -gap, -9)), gap),
@@ -86,7 +67,6 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
         "concept_plainness": concept_traits[:, 4],
         "symptom": concept_traits[:, 5],
         "name_plainness": string_traits[:, 2],
-        "query_explained_gap": behind_best(words["query_explained"]),
         "concept_query_explained": concept_max(words["query_explained"]),
         "concept_name_explained": concept_max(words["name_explained"]),
         "word_for_abbreviation": _word_for_abbreviation(index, queries, pairs, words["name_matched"], names),
@@ -102,7 +82,7 @@ def _word_for_abbreviation(
     """The name is an abbreviation ("WAS", "CATS"), and the phrase has only the English word."""
     flags = np.zeros(len(names), np.float32)
     for row in np.flatnonzero(matched > 0.999).tolist():
-        if english.frequency(names[row]) > 40 * english.RARE:
+        if len(names[row]) > 2 and english.frequency(names[row]) > english.COMMON:
             atoms, _ = index.catalog.atoms_of_strings(pairs.string[row : row + 1], None)
             own = take(index.catalog.names["name"], atoms[index.catalog.atom_concept[atoms] == pairs.concept[row]])
             flags[row] = all(name.isupper() and len(name) < 7 and name not in queries[pairs.query[row]].typed for name in own)
@@ -114,12 +94,11 @@ def _contradictions(queries: list[Query], query_of: Ints, theirs: Ints) -> dict[
     only_ours, only_theirs = ours & ~theirs, theirs & ~ours
     opposed = ((only_ours >> 1 & only_theirs) | (only_theirs >> 1 & only_ours)) & poles.FIRST_POLES
     lacking = poles.NEGATION | poles.LOW
-    sides = poles.NEGATION - 1 - poles.HIGH - poles.LOW
     return {
         "opposite": (opposed != 0) | ((ours & poles.NEGATION != 0) & (only_theirs & poles.HIGH != 0)),
         "other_label": (only_ours & poles.LABELS != 0) & (only_theirs & poles.LABELS != 0),
         "label_unmatched": only_ours & poles.LABELS != 0,
-        "label_added": only_theirs & (poles.LABELS | sides) != 0,
+        "label_added": only_theirs & (poles.LABELS | poles.SIDES) != 0,
         "same_direction": ((ours & lacking != 0) & (theirs & lacking != 0)) | (ours & theirs & poles.HIGH != 0),
         "negation_added": (theirs & poles.NEGATION != 0) & (ours & lacking == 0),
         "direction_unmatched": ((ours & lacking != 0) & (theirs & lacking == 0)) | (only_ours & poles.HIGH != 0),

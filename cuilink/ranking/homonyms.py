@@ -9,7 +9,7 @@ from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.index.store import take
 from cuilink.language.words import content_words, stem
-from cuilink.ranking.features import Gauge
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Hit, Ranking
 from cuilink.ranking.query import Query
 from cuilink.text import fold

@@ -11,7 +11,7 @@ from cuilink.index.catalog import Scope
 from cuilink.index.examples import Examples
 from cuilink.index.folder import Index
 from cuilink.index.manifest import Training
-from cuilink.ranking.features import Gauge
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, blend
 from cuilink.ranking.query import Query
 from cuilink.ranking.ranker import sigmoid

@@ -7,7 +7,8 @@ import numpy as np
 from cuilink.arrays import Floats
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
-from cuilink.ranking.features import Gauge, describe_pairs
+from cuilink.ranking.features import describe_pairs
+from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, first_hits
 from cuilink.ranking.homonyms import settle_homonyms
 from cuilink.ranking.learned import Learned

@@ -19,6 +19,7 @@ _DECORATION = re.compile(r"[#*\"“”_\u200b-\u200d\ufe0f\ufeff\u2600-\u27bf\U0
 _STRETCHED = re.compile(r"([a-z])\1{2,}")
 _LETTERS = re.compile(r"(?<![\w'’])[^\W\d_]{4,}(?!\w|['’][^s])")
 _HYPHENATED = re.compile(r"\b([a-z]{2,})-([a-z]{4,})\b")
+_LACK = re.compile(r"^(?:(?:i )?(?:have|had) )?(?:no|zero) (?!longer|more|change|matter|one|thanks)")  # Not a denial: "no appetite".
 _FRAMING = english.FILLERS | STOP_WORDS | {"a", "i", "currently", "states", "says", "said", "otherwise", "c", "o"}
 _MAX_WORDS = 24
 _MAX_REPAIRS = 8
@@ -64,7 +65,7 @@ class QueryReader:
             notes.append("abbreviation written out")
         searched, repaired = fold(typed), False
         if not self._is_name(searched):
-            spelt_out = abbreviations.spell_out_shorthand(searched)
+            spelt_out = abbreviations.spell_out_shorthand(searched if negated else _LACK.sub("lack of ", searched))
             searched = _HYPHENATED.sub(self._joined, self.respell(spelt_out, typed))
             if repaired := searched != spelt_out:
                 notes.append("spelling repaired")

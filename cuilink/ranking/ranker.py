@@ -76,7 +76,7 @@ class Ranker:
         strings = pairs.string[table.pair]
         kept = (table.place < count) | (strings == strings[first][query])
         rows = table.pair[kept]
-        coverage = np.minimum(features["query_explained"][rows], features["name_explained"][rows])
+        coverage = np.minimum(features["query_explained"][rows], np.exp(-features["name_surplus"][rows]))
         columns = (pairs.query[rows], pairs.concept[rows], pairs.atom[rows], pairs.cosine[rows])
         rankings = [Ranking([]) for _ in range(queries)]
         for number, *hit in zip(

@@ -1,0 +1,72 @@
+"""Which spans of a text are worth ranking: those made of a name's words, and likely paraphrases."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cuilink.annotate import spans
+from cuilink.annotate.spans import Span, Token
+from cuilink.language import abbreviations, english
+from cuilink.language.words import content_words, key_of
+from cuilink.ranking.linker import Linker
+from cuilink.text import fold
+
+
+class Proposal(NamedTuple):
+    span: Span
+    phrase: str
+    lexical: bool  # It has the words of a name, or words that stand for them.
+    clause: bool = False  # All that stands between two signs or conjunctions.
+
+
+class Proposer:
+    def __init__(self, linker: Linker) -> None:
+        self._linker, self._lexicon, self._catalog = linker, linker.index.lexicon, linker.index.catalog
+
+    def propose(self, text: str, context: str | None, *, paraphrases: bool = True, clauses: bool = False) -> list[Proposal]:
+        defined = abbreviations.find_abbreviations(context or "") | abbreviations.find_abbreviations(text)
+        tokens = spans.tokenize(text, lambda word: self._linker.reader.respell(word.lower(), word))
+        words = list({token.word for token in tokens if token.is_content})
+        ids = self._lexicon.kin([(content_words(word) or [""])[-1] for word in words])
+        in_names = {word for word, count in zip(words, self._lexicon.name_counts[ids], strict=True) if count}
+        whole = dict.fromkeys(spans.clauses(tokens) if paraphrases or clauses else ())
+        candidates = list(dict.fromkeys([*spans.runs(tokens), *whole, *spans.coordinations(tokens)]))
+
+        phrases = [_phrase(text, span) for span in candidates]
+        expanded = [abbreviations.expand(phrase, defined) for phrase in phrases] if defined else phrases
+        named = self._catalog.find_strings([fold(phrase) for phrase in phrases]) >= 0
+        worded = iter(self._has_words_of_a_name([span for span in candidates if spans.is_phrase(span)]))
+        ends = spans.phrase_ends(tokens, in_names)
+        proposals = []
+        for span, written, phrase, is_name in zip(candidates, phrases, expanded, named.tolist(), strict=True):
+            if (spans.is_phrase(span) and next(worded)) or is_name or written in defined:
+                proposals.append(Proposal(span, phrase, lexical=True))
+            elif (span in whole and any(t.word in in_names or english.plainness(t.word) for t in span.tokens)) or ((span.assembled or (paraphrases and span.end in ends)) and _may_paraphrase(span, in_names)):
+                proposals.append(Proposal(span, phrase, lexical=False, clause=span in whole and len(span.tokens) > 1))
+        return proposals
+
+    def _has_words_of_a_name(self, candidates: list[Span]) -> Iterator[bool]:
+        lists = [content_words(" ".join(token.word for token in span.tokens)) for span in candidates]
+        found = self._lexicon.by_key.first(np.fromiter(map(key_of, lists), np.uint64)) >= 0
+        words = list({word for words in lists for word in words})
+        ids = self._lexicon.kin(words)
+        family = dict(zip(words, np.where(ids > 0, self._lexicon.families[ids], 1).tolist(), strict=True))
+        keys = np.fromiter((sum({family[word] for word in words}) % 2**64 for words in lists), np.uint64)
+        several = np.array([len(words) > 1 for words in lists], bool)
+        found |= several & (keys > 0) & (self._lexicon.by_family.first(keys) >= 0)
+        if synonyms := self._linker.synonyms:
+            found |= np.array(synonyms.knows(lists), bool)
+        return iter(found.tolist())
+
+
+def _phrase(text: str, span: Span) -> str:
+    if span.assembled:
+        return " ".join(text[token.start : token.end] for token in span.tokens)
+    return text[span.start : span.end]
+
+
+def _may_paraphrase(span: Span, in_names: set[str]) -> bool:
+    telling: list[Token] = [token for token in span.tokens if token.is_content and token.word not in english.FILLERS]
+    known = sum(token.word in in_names for token in telling)
+    return spans.is_paraphrase(span) and 1 < len(telling) == known <= 4

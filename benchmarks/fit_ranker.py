@@ -15,7 +15,7 @@ import torch
 import cuilink.data
 from benchmarks.phrases import gibberish
 from benchmarks.sets import MODELS, TUNING, Bench, Row, table
-from cuilink.arrays import heads, places
+from cuilink.arrays import heads
 from cuilink.data import anchor_phrases
 from cuilink.index.folder import Index
 from cuilink.language import english
@@ -23,7 +23,7 @@ from cuilink.language.words import content_words
 from cuilink.ranking.features import describe_pairs
 from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import QueryReader
-from cuilink.ranking.ranker import Ranker, standings, winner_features
+from cuilink.ranking.ranker import Ranker, is_a_name, standings, winner_features
 from cuilink.ranking.retrieve import Pairs, retrieve
 from indexer.build import BuildOptions
 from indexer.noise import chatty, misspelt
@@ -39,13 +39,70 @@ SHARES = {
     "noisy names": 0.5,
 }
 HEADS = {
-    "health": ["health_lead", "distance", "exact", "name_matched", "query_in_vocabulary", "query_explained",
-               "name_explained", "word_for_abbreviation", "repaired"],
-    "right": ["share", "distance", "query_explained", "name_explained", "same_words", "query_weight", "opposite",
-              "other_label"],
+    "health": [
+        "health_lead",
+        "plain",
+        "plain_health_lead",
+        "distance",
+        "name_matched",
+        "query_in_vocabulary",
+        "query_explained",
+        "name_explained",
+        "word_for_abbreviation",
+        "repaired",
+    ],
+    "right": [
+        "share",
+        "distance",
+        "query_explained",
+        "name_explained",
+        "same_words",
+        "query_weight",
+        "opposite",
+        "other_label",
+    ],
 }
 # The tuning sets hold too few of these cases to learn how bad they are.
 FLOORS = {"opposite": -3.0, "other_label": -2.5, "word_for_abbreviation": -5.0}
+# Evidence that is taken away in turn.
+GROUPS = {
+    "letters and exact lookup": ["letters", "exact", "same_words"],
+    "phrase words unexplained": [
+        "query_explained",
+        "query_matched",
+        "query_worst_gap",
+        "concept_query_explained",
+    ],
+    "name words unexplained": [
+        "name_explained",
+        "name_matched",
+        "name_worst_gap",
+        "name_surplus",
+        "concept_name_explained",
+        "name_weight",
+        "name_is_filler",
+    ],
+    "several names": ["centre_gap", "support", "concept_gap", "concept_rank"],
+    "preferred name": ["preferred"],
+    "prominence": [
+        "concept_names",
+        "concept_sources",
+        "concept_in_names",
+        "concept_in_definitions",
+        "concept_plainness",
+        "name_in_names",
+        "name_in_definitions",
+    ],
+    "contradictions": [
+        "opposite",
+        "other_label",
+        "label_unmatched",
+        "label_added",
+        "same_direction",
+        "negation_added",
+        "direction_unmatched",
+    ],
+}
 FOLDS = 3
 
 
@@ -70,7 +127,9 @@ def sample(index, name, encoder, rows, gauge=None):
     pairs = retrieve(index, queries, vectors, None)
     features = describe_pairs(index, gauge or Gauge(*index.anchors), queries, vectors, pairs)
     gold = [{index.catalog.find(id) for id in row.ids} - {None} for row in counts]
-    right = np.array([c in gold[q] for q, c in zip(pairs.query.tolist(), pairs.concept.tolist(), strict=True)])
+    right = np.array(
+        [c in gold[q] for q, c in zip(pairs.query.tolist(), pairs.concept.tolist(), strict=True)]
+    )
     fold = np.array([zlib.crc32((*row.ids, row.phrase)[0].encode()) % FOLDS for row in counts])
     covered = np.array([bool(ids) for ids in gold])
     of_concept = Counter(row.ids for row in rows)
@@ -81,9 +140,14 @@ def sample(index, name, encoder, rows, gauge=None):
 def held_out_release(bench):
     """`open-release` without some of its short synonyms, which become queries."""
     source, folder = bench.source("open"), bench.work / "held-out-release"
-    atoms = [line.split("|") for line in gzip.decompress((source / "MRCONSO.RRF.gz").read_bytes()).decode().splitlines()]
+    atoms = [
+        line.split("|")
+        for line in gzip.decompress((source / "MRCONSO.RRF.gz").read_bytes()).decode().splitlines()
+    ]
     preferred = {a[14].lower() for a in atoms if a[12] == "PT"}
-    short = [a for a in atoms if a[14].lower() not in preferred and len(a[14].split()) < 6 and not a[14].isupper()]
+    short = [
+        a for a in atoms if a[14].lower() not in preferred and len(a[14].split()) < 6 and not a[14].isupper()
+    ]
     rng = random.Random(0)
     index = bench.index("open", "minilm")
     traits = index.profiles.traits[[index.catalog.find(a[0]) for a in short]]
@@ -96,10 +160,21 @@ def held_out_release(bench):
     hidden += [short[i] for i in draw(len(short), 700, replace=False, p=use * plain / (use * plain).sum())]
     hidden = list({a[14].lower(): a for a in hidden}.values())
     names = {a[14].lower() for a in hidden}
-    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("MRCONSO*"), dirs_exist_ok=True, copy_function=shutil.copyfile)
+    shutil.copytree(
+        source,
+        folder,
+        ignore=shutil.ignore_patterns("MRCONSO*"),
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+    )
     folder.chmod(0o755)
-    (folder / "MRCONSO.RRF").write_text("".join("|".join(a) + "\n" for a in atoms if a[14].lower() not in names))
-    noisy = [Row(chatty(misspelt(a[14].lower(), rng) if rng.random() < 0.5 else a[14], rng), (a[0],)) for a in rng.sample(short, 600)]
+    (folder / "MRCONSO.RRF").write_text(
+        "".join("|".join(a) + "\n" for a in atoms if a[14].lower() not in names)
+    )
+    noisy = [
+        Row(chatty(misspelt(a[14].lower(), rng) if rng.random() < 0.5 else a[14], rng), (a[0],))
+        for a in rng.sample(short, 600)
+    ]
     return folder, [Row(a[14], (a[0],)) for a in hidden], noisy
 
 
@@ -110,14 +185,25 @@ def gather(bench):
         for name, (file, vocabulary) in TUNING.items():
             samples.append(sample(bench.index(vocabulary, encoder), name, encoder, bench.rows(file)))
         options = BuildOptions(model=MODELS[encoder], previous=bench.folder("open", encoder))
-        samples.append(sample(Index(bench.build(release, f"held-out-{encoder}", options)), "held-out synonyms", encoder, hidden))
+        samples.append(
+            sample(
+                Index(bench.build(release, f"held-out-{encoder}", options)),
+                "held-out synonyms",
+                encoder,
+                hidden,
+            )
+        )
         samples.append(sample(bench.index("open", encoder), "noisy names", encoder, noisy))
         everyday = anchor_phrases("everyday")
         for half, vocabulary in enumerate(("open", "ncbi")):  # Each half is gauged without itself as anchors.
             index = bench.index(vocabulary, encoder)
             rows = [Row(phrase, ()) for phrase in everyday[half::2] + gibberish(60, seed=half)]
             names = set(index.catalog.names["name"].to_pylist())
-            clashes = [w for w in english.commonest(6_000) if len(w) > 2 and w.upper() in names and not {w, w.title()} & names]
+            clashes = [
+                w
+                for w in english.commonest(6_000)
+                if len(w) > 2 and w.upper() in names and not {w, w.title()} & names
+            ]
             rows += [Row(word, ()) for word in clashes[:40]]
             gauge = Gauge(index.anchors[0], index.anchors[1][1 - half :: 2])
             samples.append(sample(index, "non-medical", encoder, rows, gauge))
@@ -132,7 +218,11 @@ def fit_scores(samples, inputs, without_fold=None, decay=1e-3):
         kept = usable[s.pairs.query]
         leads = heads(s.pairs.query[kept], s.pairs.concept[kept])
         xs.append(np.stack([s.features[name][kept] for name in inputs], 1))
-        groups.append(leads), owners.append(heads(s.pairs.query[kept][leads])), rights.append(s.right[kept][leads])
+        (
+            groups.append(leads),
+            owners.append(heads(s.pairs.query[kept][leads])),
+            rights.append(s.right[kept][leads]),
+        )
         weights.append(SHARES[s.name] * s.count[usable] / s.count[usable].sum())
     x, leads, firsts, right, weight = map(np.concatenate, (xs, groups, owners, rights, weights))
     group, query, weight = np.cumsum(leads) - 1, np.cumsum(firsts) - 1, weight / weight.sum()
@@ -142,7 +232,10 @@ def fit_scores(samples, inputs, without_fold=None, decay=1e-3):
         best = np.flatnonzero(scores == np.maximum.reduceat(scores, np.flatnonzero(leads))[group])
         best = best[heads(group[best])]
         rows, odds = x[best], np.exp(scores[best].astype(float))
-        share, target = odds / np.bincount(query, odds)[query], odds * right / np.bincount(query, odds * right)[query]
+        share, target = (
+            odds / np.bincount(query, odds)[query],
+            odds * right / np.bincount(query, odds * right)[query],
+        )
         centred = rows - np.add.reduceat(rows * share[:, None], np.flatnonzero(firsts))[query]
         curvature = (centred.T * (share * weight[query])) @ centred + decay * np.eye(len(w))
         w -= 0.7 * np.linalg.solve(curvature, ((share - target) * weight[query]) @ rows + decay * w)
@@ -172,9 +265,13 @@ def accuracies(samples, outcomes):
 
 def fit_head(inputs, rows):
     """Weighted logistic regression; `rows` holds (features, mask, targets, share of the loss)."""
-    x = torch.tensor(np.concatenate([np.stack([f[name][mask] for name in inputs], 1) for f, mask, _, _ in rows]))
+    x = torch.tensor(
+        np.concatenate([np.stack([f[name][mask] for name in inputs], 1) for f, mask, _, _ in rows])
+    )
     y = torch.tensor(np.concatenate([target[mask] for _, mask, target, _ in rows]), dtype=torch.float32)
-    weight = torch.tensor(np.concatenate([np.full(mask.sum(), share / mask.sum()) for _, mask, _, share in rows]))
+    weight = torch.tensor(
+        np.concatenate([np.full(mask.sum(), share / mask.sum()) for _, mask, _, share in rows])
+    )
     w = torch.zeros(len(inputs) + 1, requires_grad=True)
     optimiser = torch.optim.LBFGS([w], max_iter=200, line_search_fn="strong_wolfe")
 
@@ -193,19 +290,63 @@ def fit_heads(samples, outcomes):
     health, right = [], []
     for s, (winners, is_right) in zip(samples, outcomes, strict=True):
         if s.name in SHARES:
-            health.append((winners, s.covered, s.covered, SHARES[s.name]))
+            health.append((winners, s.covered & ~is_a_name(winners), s.covered, SHARES[s.name]))
             right.append((winners, s.covered, is_right, SHARES[s.name]))
         else:
-            health.append((winners, ~s.covered, s.covered, 0.6))
+            health.append((winners, ~is_a_name(winners), s.covered, 0.8))
     return {"health": fit_head(HEADS["health"], health), "right": fit_head(HEADS["right"], right)}
 
 
 def fit(bench: Bench, samples=None) -> None:
     samples = samples or gather(bench)
-    inputs = list(samples[0].features)
+    inputs = score_inputs(samples)
     outcomes = cross_validated(samples, inputs)
     table(["Cross-validated", *SHARES, "weighted"], [["all inputs", *accuracies(samples, outcomes)]])
     weights = fit_scores(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
     for name, most in FLOORS.items():
         weights["score"][name] = min(weights["score"][name], most)
     (Path(cuilink.data.__file__).parent / "ranker.json").write_text(json.dumps(weights) + "\n")
+
+
+def ablate(bench: Bench, samples=None) -> None:
+    samples = [s for s in samples or gather(bench) if s.name in SHARES]
+    inputs = score_inputs(samples)
+    nearest = [standings(s.pairs, s.features["preferred"] * 1e-4 - s.features["distance"]) for s in samples]
+    rows = [
+        [
+            "nearest name of the cleaned phrase",
+            *accuracies(
+                samples,
+                [(None, s.right[t.pair[t.place == 0]]) for s, t in zip(samples, nearest, strict=True)],
+            ),
+        ]
+    ]
+    for name, dropped in (
+        {"all evidence": []} | {f"without {name}": group for name, group in GROUPS.items()}
+    ).items():
+        rows.append(
+            [
+                name,
+                *accuracies(
+                    samples, cross_validated(samples, [each for each in inputs if each not in dropped])
+                ),
+            ]
+        )
+    table(["Top-1 %, cross-validated", *SHARES, "weighted"], rows)
+
+
+def score_inputs(samples):
+    """Those that differ between the candidates of a query."""
+    return [
+        name
+        for name in samples[0].features
+        if name
+        not in (
+            "health_lead",
+            "plain",
+            "plain_health_lead",
+            "repaired",
+            "query_weight",
+            "query_in_vocabulary",
+        )
+    ]

@@ -2,6 +2,7 @@
 
 import random
 import string
+from pathlib import Path
 
 
 def gibberish(count: int, seed: int) -> list[str]:
@@ -16,3 +17,8 @@ def gibberish(count: int, seed: int) -> list[str]:
         return "".join(rng.choices((string.ascii_lowercase, keys, "", "0123456789xqz-")[kind], k=size))
 
     return [" ".join(word(number % 4) for _ in range(rng.randint(1, 3))) for number in range(count)]
+
+
+def everyday() -> list[str]:
+    """Model-written, and not among the phrases that the ranker was fitted on."""
+    return Path(__file__).with_name("everyday.txt").read_text("utf-8").splitlines()

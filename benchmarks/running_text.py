@@ -26,7 +26,9 @@ def measure(bench, normalizer, file):
     started = time.perf_counter()
     annotations = normalizer.annotate([document["text"] for document in documents])
     rate = len(documents) / (time.perf_counter() - started)
-    found = {(n, m.match.id) for n, each in enumerate(annotations) for m in each.mentions if m.match.id in kept}
+    found = {
+        (n, m.match.id) for n, each in enumerate(annotations) for m in each.mentions if m.match.id in kept
+    }
     gold = {(n, m["id"]) for n, each in enumerate(documents) for m in each["mentions"] if m["id"] in kept}
     both = 100 * len(found & gold)
     return [both / len(found), both / len(gold), 2 * both / (len(found) + len(gold)), rate]

@@ -1,12 +1,14 @@
 """The labelled sets and their vocabularies, and indexes of them that are built once and kept."""
 
 import json
+import random
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from cuilink.index.folder import Index
 from cuilink.tables import read_records
+from cuilink.text import fold
 from indexer.build import BuildOptions, build_index
 from indexer.starter import ontology_path
 
@@ -51,6 +53,13 @@ class Bench:
         records = read_records(path, ["phrase", "id"], ["context"])
         return [Row(r["phrase"], tuple(r["id"].split("|")), r["context"] or None) for _, r in records]
 
+    def real_phrases(self) -> list[str]:
+        """Distinct patient and clinical phrases, shuffled."""
+        files = ("psytar-dev.csv", "gold/psytar.csv", "gold/covid-signsym.csv", "gold/covid-tweets.csv")
+        phrases = sorted({fold(row.phrase) for file in files for row in self.rows(file)} - {""})
+        random.Random(0).shuffle(phrases)
+        return phrases
+
     def documents(self, file: str) -> list[dict]:
         return [json.loads(line) for line in (self.data / file).read_text("utf-8").splitlines()]
 
@@ -69,7 +78,7 @@ class Bench:
         return folder
 
     def folder(self, vocabulary: str, model: str) -> Path:
-        options = BuildOptions(model=MODELS.get(model) or str(self.work / model))
+        options = BuildOptions(model=MODELS[model])
         return self.build(self.source(vocabulary), f"{vocabulary}-{model}", options)
 
     @cache  # noqa: B019
@@ -80,5 +89,8 @@ class Bench:
 def table(header: list[str], rows: list[list[object]]) -> None:
     """Print as Markdown."""
     for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+        print(
+            "| " + " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells) + " |",
+            flush=True,
+        )
     print()

@@ -3,12 +3,12 @@
 import asyncio
 import json
 import random
-import re
 import time
 from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
+from benchmarks.processes import private_megabytes
 from cuilink import Normalizer, Options, Result
 from tests.server import Server
 
@@ -24,7 +24,7 @@ _OUTCOMES = ("right", "tied", "wrong", "lost", "refused", "unsent")
 
 def run(index: Path, minutes: float = 10) -> None:
     expected = _library_answers(index)
-    with Server(index) as server:  # type: ignore[no-untyped-call]
+    with Server(index) as server:
         asyncio.run(_soak(_Load(server.port, expected), server.process.pid, minutes * 60))
 
 
@@ -98,7 +98,7 @@ async def _soak(load: _Load, pid: int, seconds: float) -> None:
     while not offering.done():
         await asyncio.wait([offering], timeout=seconds / 10)
         counts = " | ".join(f"{load.tally[outcome]:,}" for outcome in _OUTCOMES)
-        print(f"| {time.monotonic() - started:.0f} | {counts} | {_private_megabytes(pid):,} |", flush=True)
+        print(f"| {time.monotonic() - started:.0f} | {counts} | {private_megabytes(pid):,} |", flush=True)
     offering.result()
 
 
@@ -126,8 +126,3 @@ async def _offer(load: _Load, rate: float, seconds: float) -> None:
                 task.add_done_callback(in_flight.discard)
             else:
                 load.tally["unsent"] += len(phrases)
-
-
-def _private_megabytes(pid: int) -> int:
-    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) // 1024 if found else 0

@@ -37,7 +37,9 @@ def folds(bench, recipe):
     encoder, options = RECIPES[recipe]
     base, scores, times = bench.folder("folds", encoder), [], []
     for fold in range(1, 6):
-        out, seconds = trained(bench, f"{recipe}-{fold}", bench.data / f"psytar-folds/{fold}-train.csv", base, options)
+        out, seconds = trained(
+            bench, f"{recipe}-{fold}", bench.data / f"psytar-folds/{fold}-train.csv", base, options
+        )
         scores.append(accuracy(out, bench.data / f"psytar-folds/{fold}-test.csv"))
         times.append(seconds)
     return [recipe, *scores, f"{np.mean(scores):.2f}", max(times)]
@@ -55,7 +57,10 @@ def without_labels(bench):
 def reach(bench):
     base = bench.folder("open", "minilm")
     out, _ = trained(bench, "open-trained", bench.data / "psytar-dev.csv", base, TrainOptions())
-    rows = [[name, *(accuracy(index, bench.data / TEST[name][0]) for index in (base, out))] for name in ("covid-signsym", "psytar")]
+    rows = [
+        [name, *(accuracy(index, bench.data / TEST[name][0]) for index in (base, out))]
+        for name in ("covid-signsym", "psytar")
+    ]
     table(["Top-1 %, minilm on open-release", "Untrained", "Trained on psytar-dev"], rows)
 
 

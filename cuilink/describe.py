@@ -9,9 +9,13 @@ from cuilink.ranking.hits import Hit
 from cuilink.schema import Candidate
 
 
-def describe(catalog: Catalog, hits: Sequence[Hit], code_sources: frozenset[str], scored: bool) -> list[Candidate]:
+def describe(
+    catalog: Catalog, hits: Sequence[Hit], code_sources: frozenset[str], scored: bool
+) -> list[Candidate]:
     concepts, atoms = [hit.concept for hit in hits], [hit.atom for hit in hits]
-    ids, cuis, names, types = (take(catalog.concepts[c], concepts) for c in ("id", "cui", "name", "semantic_types"))
+    ids, cuis, names, types = (
+        take(catalog.concepts[c], concepts) for c in ("id", "cui", "name", "semantic_types")
+    )
     terms, term_types = (take(catalog.names[column], atoms) for column in ("name", "term_type"))
     codes = lru_cache(None)(catalog.codes)
     return [

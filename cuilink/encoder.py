@@ -108,7 +108,9 @@ class Encoder:
     def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         if self._backend:
             return [encoding.ids for encoding in self._backend.encode_batch_fast(list(texts))]
-        return [self._tokenizer.encode(text, truncation=True, max_length=self.spec.max_length) for text in texts]
+        return [
+            self._tokenizer.encode(text, truncation=True, max_length=self.spec.max_length) for text in texts
+        ]
 
     def _batches(self, tokens: list[list[int]]) -> Iterator[list[int]]:
         rows: list[int] = []

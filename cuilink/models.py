@@ -51,7 +51,13 @@ class EncoderSpec(BaseModel):
         return all(getattr(self, f) == getattr(other, f) for f in ("checksum", "pooling", "max_length"))
 
 
-def describe_model(model: str, pooling: Pooling | None = None, max_length: int = MAX_TOKENS, *, fallback: Pooling | None = None) -> EncoderSpec:
+def describe_model(
+    model: str,
+    pooling: Pooling | None = None,
+    max_length: int = MAX_TOKENS,
+    *,
+    fallback: Pooling | None = None,
+) -> EncoderSpec:
     """Download `model` unless it is a folder, and settle its pooling."""
     local = Path(model).expanduser().is_dir()
     folder = Path(model).expanduser().resolve() if local else _download(model, None)
@@ -73,7 +79,12 @@ def describe_model(model: str, pooling: Pooling | None = None, max_length: int =
 
 def locate_model(spec: EncoderSpec, index: Path | None = None) -> Path:
     """The folder of exactly this model. The network is used only if the hub's cache lacks it."""
+    from huggingface_hub import try_to_load_from_cache
+
     if spec.revision:
+        config = try_to_load_from_cache(spec.id, "config.json", revision=spec.revision)
+        if isinstance(config, str) and checksum_model(Path(config).parent) == spec.checksum:
+            return Path(config).parent
         folder = _download(spec.id, spec.revision)
     else:
         folder = index / spec.id if index and spec.inside_index else Path(spec.id)
@@ -88,7 +99,14 @@ def locate_model(spec: EncoderSpec, index: Path | None = None) -> Path:
 
 
 def checksum_model(folder: Path) -> str:
-    shaping = ["config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", PROJECTION]
+    shaping = [
+        "config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "vocab.txt",
+        "vocab.json",
+        PROJECTION,
+    ]
     files = [folder / name for name in shaping if (folder / name).is_file()] + _weights(folder)
     return hashlib.sha256("".join(map(checksum_file, files)).encode()).hexdigest()
 
@@ -103,14 +121,13 @@ def _weights(folder: Path) -> list[Path]:
 
 
 def _download(model: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
 
-    config = try_to_load_from_cache(model, "config.json", revision=revision) if revision else None
-    if isinstance(config, str) and _weights(Path(config).parent):
-        return Path(config).parent
     try:
         for weights in _WEIGHTS:
-            folder = Path(snapshot_download(model, revision=revision, allow_patterns=[*_SMALL_FILES, weights]))
+            folder = Path(
+                snapshot_download(model, revision=revision, allow_patterns=[*_SMALL_FILES, weights])
+            )
             if _weights(folder):
                 break
     except Exception as error:  # The hub's client raises from several unrelated trees.
@@ -125,7 +142,9 @@ def _download(model: str, revision: str | None) -> Path:
 def _declared_pooling(folder: Path) -> Pooling | None:
     if not (folder / "modules.json").is_file():
         return None
-    modules = {m["type"].rpartition(".")[2]: m["path"] for m in json.loads((folder / "modules.json").read_bytes())}
+    modules = {
+        m["type"].rpartition(".")[2]: m["path"] for m in json.loads((folder / "modules.json").read_bytes())
+    }
     if "Pooling" not in modules:
         return None
     config = json.loads((folder / modules["Pooling"] / "config.json").read_bytes())

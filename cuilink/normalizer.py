@@ -44,7 +44,9 @@ class Normalizer:
         self._linker = Linker(index, self.synonyms)
         self._finder = Finder(self._linker)
         manifest = index.manifest
-        self.summary = IndexSummary(id=manifest.id, release=manifest.release, model=manifest.name_encoder.name)
+        self.summary = IndexSummary(
+            id=manifest.id, release=manifest.release, model=manifest.name_encoder.name
+        )
 
     @classmethod
     def from_index(
@@ -104,12 +106,16 @@ class Normalizer:
         self.check(options)
         for number, text in enumerate(texts, 1):
             if len(text) > MAX_TEXT_LENGTH:
-                raise InputError(f"Text {number} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}.")
+                raise InputError(
+                    f"Text {number} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
+                )
         annotations = []
         for chunk in chunks(len(texts), 16):
             some = [printable(text) for text in texts[chunk]]
             found = self._finder.mentions(some, options)
-            annotations += [Annotation(mentions=self._mentions(*each, options)) for each in zip(some, found, strict=True)]
+            annotations += [
+                Annotation(mentions=self._mentions(*each, options)) for each in zip(some, found, strict=True)
+            ]
         return annotations
 
     def _normalize(self, texts: list[str], contexts: list[str | None], options: Options) -> list[Result]:
@@ -143,7 +149,9 @@ class Normalizer:
             )
         return results
 
-    def _rank(self, texts: list[str], contexts: list[str | None], options: Options, scope: Scope | None) -> list[Ranking]:
+    def _rank(
+        self, texts: list[str], contexts: list[str | None], options: Options, scope: Scope | None
+    ) -> list[Ranking]:
         if options.method == "full":
             return self._linker.full(texts, contexts, scope, options.top_k)
         method = self._linker.dense if options.method == "dense" else self._linker.exact
@@ -156,7 +164,8 @@ class Normalizer:
         outcomes = llm.rewrite(texts)
         own = self.synonyms if self.synonyms and options.method != "dense" else ()
         searched = [
-            text if text in own else outcome.preferred_term or text for text, outcome in zip(texts, outcomes, strict=True)
+            text if text in own else outcome.preferred_term or text
+            for text, outcome in zip(texts, outcomes, strict=True)
         ]
         rankings = self._rank(searched, contexts, options, scope)
         if options.method == "full":

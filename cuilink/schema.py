@@ -31,10 +31,14 @@ class SearchOptions(BaseModel):
     min_confidence: float | None = Field(
         default=None, ge=0, le=1, description="Answer only at this confidence or above; 0 always answers."
     )
-    semantic_types: tuple[str, ...] = Field(default=(), description="Keep these types, by TUI (T184) or name.")
+    semantic_types: tuple[str, ...] = Field(
+        default=(), description="Keep these types, by TUI (T184) or name."
+    )
     semantic_groups: tuple[str, ...] = Field(default=(), description="Keep these semantic groups (DISO).")
     sources: tuple[str, ...] = Field(default=(), description="Search only the names of these sources (MSH).")
-    codes: tuple[str, ...] = Field(default=(), description="Show the codes of these sources; filters nothing.")
+    codes: tuple[str, ...] = Field(
+        default=(), description="Show the codes of these sources; filters nothing."
+    )
 
 
 class Options(SearchOptions):
@@ -95,7 +99,9 @@ class Result(BaseModel):
     match: Candidate | None = None
     candidates: list[Candidate] = Field(default_factory=list)
     llm: LlmOutcome | None = None
-    parts: list[Mention] | None = Field(default=None, description="Set when the phrase holds several concepts.")
+    parts: list[Mention] | None = Field(
+        default=None, description="Set when the phrase holds several concepts."
+    )
     error: str | None = Field(default=None, description="Why the phrase is invalid.")
 
 

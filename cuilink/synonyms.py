@@ -77,7 +77,9 @@ class LocalSynonyms:
     def look_up(self, texts: Sequence[str], rankings: list[Ranking], scope: Scope | None) -> list[Ranking]:
         overlay = self._current()
         return [
-            ranking if (row := overlay.rows.get(fold(text))) is None else self._outright(overlay, row, ranking, scope)
+            ranking
+            if (row := overlay.rows.get(fold(text))) is None
+            else self._outright(overlay, row, ranking, scope)
             for text, ranking in zip(texts, rankings, strict=True)
         ]
 
@@ -147,7 +149,9 @@ class LocalSynonyms:
             if (stamp := self._file.stamp()) != self._stamp:
                 self._stamp = stamp
                 try:
-                    self._overlay = self._load(dict(zip(self._overlay.rows, self._overlay.vectors, strict=True)))
+                    self._overlay = self._load(
+                        dict(zip(self._overlay.rows, self._overlay.vectors, strict=True))
+                    )
                 except CuilinkError as error:
                     logger.error("Keeping the last good synonyms: %s", error)
             return self._overlay
@@ -162,14 +166,23 @@ class LocalSynonyms:
             else:
                 concepts[fold(entry.phrase)] = concept
                 if concept != _NO_CONCEPT:
-                    current_id, name = (catalog.concepts[column][concept].as_py() for column in ("id", "name"))
+                    current_id, name = (
+                        catalog.concepts[column][concept].as_py() for column in ("id", "name")
+                    )
             entries.append(
                 LocalSynonym(
-                    phrase=entry.phrase, id=entry.id, current_id=current_id, name=name, problem=problem, line=entry.line
+                    phrase=entry.phrase,
+                    id=entry.id,
+                    current_id=current_id,
+                    name=name,
+                    problem=problem,
+                    line=entry.line,
                 )
             )
         if gone := [str(entry.line) for entry in entries if entry.problem]:
-            logger.warning("Synonyms whose ids are not in this index have no effect: lines %s", ", ".join(gone))
+            logger.warning(
+                "Synonyms whose ids are not in this index have no effect: lines %s", ", ".join(gone)
+            )
         new = [phrase for phrase in concepts if phrase not in embedded]
         embedded = embedded | dict(zip(new, self._index.name_encoder.encode(new), strict=True))
         return _Overlay(

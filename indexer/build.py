@@ -39,7 +39,10 @@ class BuildOptions(BaseModel):
     starter: bool = False
 
 
-def build_index(source: Path, out: Path, options: BuildOptions | None = None) -> Manifest:
+def build_index(
+    source: Path, out: Path, options: BuildOptions | None = None, *, embed: Embed | None = None
+) -> Manifest:
+    """`embed` supplies the names' vectors in place of the model, which still encodes the queries."""
     options = options or BuildOptions()
     check_destination(out, options.overwrite)
     encoder = Encoder(describe_model(options.model, options.pooling, options.max_length), options.device)
@@ -54,8 +57,8 @@ def build_index(source: Path, out: Path, options: BuildOptions | None = None) ->
     with workspace(out, options.overwrite) as work:
         shards = Shards(work, strings, encoder, earlier)
         shards.check_and_estimate()
-        with _embedder(encoder, options) as embed:
-            shards.write(embed)
+        with nullcontext(embed) if embed else _embedder(encoder, options) as embedder:
+            shards.write(embedder)
         say("Writing metadata")
         write_metadata(work, vocabulary, strings, atom_string)
         pa.default_memory_pool().release_unused()

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
-from cuilink.arrays import Floats, Hashes, Ints, expand, heads, places, unit
+from cuilink.arrays import Flags, Floats, Hashes, Ints, expand, heads, unit
 from cuilink.data import anchor_phrases
 from cuilink.encoder import Encoder
-from cuilink.index.lexicon import word_prefix
+from cuilink.index.lexicon import FILLER_WEIGHT, word_prefix
 from cuilink.index.lookup import Lookup, hash_texts
 from cuilink.index.store import Store
 from cuilink.language import english
@@ -25,7 +26,6 @@ from indexer.vocabulary import Vocabulary
 _EVERYDAY_WORDS = 8_000  # Phrases use these whether or not the vocabulary does.
 _WORDS_WITH_VECTORS = 50_000
 _WORD_DIMENSIONS = 128
-_WORDS_PER_CONCEPT = 64
 _LONGEST_MENTION = 4
 _OPTIONAL = 0.5
 _CHUNK = 250_000
@@ -36,7 +36,7 @@ Lists = tuple[Ints, Ints]  # Offsets, and the word ids that they point into.
 def write_lexicon(
     work: Path, vocabulary: Vocabulary, strings: pa.Array, atom_string: Ints, encoder: Encoder
 ) -> None:
-    store, concept_count = Store(work), len(vocabulary.concepts)
+    store = Store(work)
     ids = {word: i for i, word in enumerate(["", *english.commonest(_EVERYDAY_WORDS)])}
     everyday = len(ids)
     names = _word_lists(each(strings), ids)
@@ -85,19 +85,25 @@ def write_lexicon(
         everyday_anchors=encoder.encode(anchor_phrases("everyday")),
     )
 
-    defined = vocabulary.definitions["concept"].to_numpy()
-    for name, lists, texts, concepts in (
-        ("concept", names, atom_string, atom_concept),
-        ("defining", definitions, np.arange(len(defined)), defined),
-    ):
-        starts, bags = _bags(lists, texts, concepts, concept_count)
-        store.write_arrays(**{f"{name}_word_starts": starts, f"{name}_words": bags})
-
     lookup = Lookup(store, "key")
     twins = lookup.first(keys)
     mentions = [_mentions(lists, stems, lookup, len(keys))[twins] for lists in (names, definitions)]
-    plainness = np.minimum.reduceat(np.fromiter(map(english.plainness, words), np.float32)[names[1]], names[0][:-1])
-    store.write_arrays(string_traits=np.column_stack([*mentions, plainness]))
+    plainness = np.minimum.reduceat(
+        np.fromiter(map(english.plainness, words), np.float32)[names[1]], names[0][:-1]
+    )
+    store.write_arrays(
+        string_traits=np.column_stack([*mentions, plainness]),
+        string_abbreviations=_abbreviations(vocabulary.names["name"], atom_string),
+    )
+
+
+def _abbreviations(names: pa.ChunkedArray, atom_string: Ints) -> Flags:
+    """Short strings that are only ever written in capitals, unless most of the vocabulary is."""
+    short = pc.match_substring_regex(
+        names, r"^[A-Z][A-Z0-9-]{1,6}( [sS]yndrome| [dD]isease| SYNDROME)?$"
+    ).to_numpy()
+    only: Flags = np.bincount(atom_string, ~short) == 0
+    return only & (pc.utf8_is_upper(names).to_numpy().mean() < 0.5)
 
 
 def _word_lists(texts: Iterable[str], ids: dict[str, int]) -> Lists:
@@ -130,7 +136,7 @@ def _keys(part: tuple[Ints, Ints], stems: Hashes) -> Hashes:
 def _weights(words: list[str], shares: Floats) -> Floats:
     """Rare in names is telling; absent from names says little either way."""
     weights = np.where(shares > 0, np.clip(-np.log10(shares + 1e-9) / 4, 0.3, 1), 0.5)
-    weights[[word in english.FILLERS for word in words]] = 0.15
+    weights[[word in english.FILLERS for word in words]] = FILLER_WEIGHT
     weights[0] = 0.8
     return weights.astype(np.float32)
 
@@ -144,24 +150,6 @@ def _word_vectors(words: list[str], encoder: Encoder) -> Floats:
     reduced = unit((vectors @ (axes[:, -_WORD_DIMENSIONS:] * scale)).numpy())
     reduced[0] = 0
     return reduced
-
-
-def _bags(lists: Lists, texts: Ints, concepts: Ints, count: int) -> Lists:
-    """For each concept, the distinct words of its first texts; led by the empty word, so that none is empty."""
-    sizes, bags = [], []
-    for first in range(0, count, _CHUNK):
-        size = min(_CHUNK, count - first)
-        rows = slice(*np.searchsorted(concepts, [first, first + size]))
-        members, owner = expand(lists[0], texts[rows])
-        pairs = np.concatenate(
-            [np.arange(size) << 32, (concepts[rows][owner].astype(np.int64) - first) << 32 | lists[1][members]]
-        )
-        distinct, position = np.unique(pairs, return_index=True)
-        distinct = distinct[np.lexsort((position, distinct >> 32))]
-        distinct = distinct[places(distinct >> 32) < _WORDS_PER_CONCEPT]
-        sizes.append(np.bincount(distinct >> 32))
-        bags.append((distinct & 0xFFFFFFFF).astype(np.int32))
-    return np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int32), np.concatenate(bags)
 
 
 def _mentions(lists: Lists, stems: Hashes, lookup: Lookup, count: int) -> Floats:

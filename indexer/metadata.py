@@ -25,7 +25,8 @@ def each(column: pa.Array | pa.ChunkedArray) -> Iterator[str]:
 
 def fold_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array(
-        pa.array(map(fold, each(column[at : at + _CHUNK])), pa.string()) for at in range(0, len(column), _CHUNK)
+        pa.array(map(fold, each(column[at : at + _CHUNK])), pa.string())
+        for at in range(0, len(column), _CHUNK)
     )
 
 

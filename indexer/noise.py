@@ -2,8 +2,33 @@
 
 from random import Random
 
-_BEFORE = ("", "", "", "bad", "severe", "mild", "constant", "some", "a bit of", "i have", "had", "terrible", "occasional")
-_AFTER = ("", "", "", "again", "lately", "all the time", "for days", "since last week", "got worse", "at times")
+_BEFORE = (
+    "",
+    "",
+    "",
+    "bad",
+    "severe",
+    "mild",
+    "constant",
+    "some",
+    "a bit of",
+    "i have",
+    "had",
+    "terrible",
+    "occasional",
+)
+_AFTER = (
+    "",
+    "",
+    "",
+    "again",
+    "lately",
+    "all the time",
+    "for days",
+    "since last week",
+    "got worse",
+    "at times",
+)
 
 
 def misspelt(text: str, rng: Random) -> str:
@@ -14,7 +39,9 @@ def misspelt(text: str, rng: Random) -> str:
         word = words[position]
         at = rng.randrange(1, len(word) - 1)
         a, b = word[at : at + 2]
-        words[position] = word[:at] + rng.choice((b, a + a + b, b + a, rng.choice("aeiou") + b)) + word[at + 2 :]
+        words[position] = (
+            word[:at] + rng.choice((b, a + a + b, b + a, rng.choice("aeiou") + b)) + word[at + 2 :]
+        )
     return " ".join(words)
 
 

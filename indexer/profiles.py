@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 import torch
 
 from cuilink.arrays import Floats, Ints, expand, starts_of
@@ -15,7 +14,6 @@ _DIMENSIONS = 256
 _NAMES_PER_CENTRE = 32
 _PROMINENT = 2_048
 _CHUNK = 8_192
-_SIGN_OR_SYMPTOM = "T184"
 
 
 def write_profiles(work: Path, vocabulary: Vocabulary, atom_string: Ints) -> None:
@@ -48,12 +46,11 @@ def write_profiles(work: Path, vocabulary: Vocabulary, atom_string: Ints) -> Non
 
 
 def _traits(vocabulary: Vocabulary, atom_string: Ints, string_traits: Floats, starts: Ints) -> Floats:
-    """Columns: names and sources (logs), the most of each string trait, and whether it is a symptom."""
-    concepts, count = vocabulary.names["concept"].to_numpy().astype(np.int64), len(vocabulary.concepts)
+    """Columns: the logs of its names and sources; then its most mentioned and its plainest name."""
+    concepts = vocabulary.names["concept"].to_numpy().astype(np.int64)
     sources = vocabulary.names["source"].combine_chunks().indices.to_numpy()
-    distinct = [np.log(np.bincount(np.unique(concepts << 32 | values) >> 32)) for values in (atom_string, sources)]
-    types = vocabulary.concepts["semantic_types"].combine_chunks()
-    symptom = np.zeros(count)
-    symptom[pc.list_parent_indices(types).filter(pc.equal(pc.list_flatten(types), _SIGN_OR_SYMPTOM)).to_numpy()] = 1
+    distinct = [
+        np.log(np.bincount(np.unique(concepts << 32 | values) >> 32)) for values in (atom_string, sources)
+    ]
     most = np.maximum.reduceat(string_traits[atom_string], starts[:-1])
-    return np.column_stack([*distinct, most, symptom]).astype(np.float32)
+    return np.column_stack([*distinct, most]).astype(np.float32)

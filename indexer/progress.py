@@ -12,4 +12,6 @@ def say(message: str) -> None:
 def bar(label: str, total: int | None, unit: str, initial: int = 0) -> "tqdm[None]":
     """Redrawn rarely when standard error is a log."""
     interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(desc=label, total=total, unit=f" {unit}", initial=initial, mininterval=interval, maxinterval=60)
+    return tqdm(
+        desc=label, total=total, unit=f" {unit}", initial=initial, mininterval=interval, maxinterval=60
+    )

@@ -59,7 +59,9 @@ class Shards:
             for number, start in enumerate(range(0, len(strings), exact.SHARD_ROWS))
             if not shard_path(work, number).exists()
         }
-        self._new = {n: rows[earlier.rows[rows] < 0] if earlier else rows for n, rows in self._pending.items()}
+        self._new = {
+            n: rows[earlier.rows[rows] < 0] if earlier else rows for n, rows in self._pending.items()
+        }
 
     def _discard_if_foreign(self) -> None:
         digest = hashlib.sha256(f"{self._encoder.spec.model_dump_json()} {exact.SHARD_ROWS}".encode())
@@ -92,11 +94,15 @@ class Shards:
             minutes = (time.perf_counter() - started) * new / len(sample) / 60
             estimate = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes:.1f} minutes"
             precision = str(self._encoder.dtype).removeprefix("torch.")
-            say(f"Embedding with {self._encoder.spec.id} ({self._encoder.device}, {precision}): about {estimate}.")
+            say(
+                f"Embedding with {self._encoder.spec.id} ({self._encoder.device}, {precision}): about {estimate}."
+            )
 
     def write(self, embed: Embed) -> None:
         size = _BATCH_TEXTS[self._encoder.device.type]
-        batches = {n: [rows[at : at + size] for at in range(0, len(rows), size)] for n, rows in self._new.items()}
+        batches = {
+            n: [rows[at : at + size] for at in range(0, len(rows), size)] for n, rows in self._new.items()
+        }
         embedded = embed(take(self._strings, rows) for shard in batches.values() for rows in shard)
         with bar("Embedding", sum(map(len, self._new.values())), "names") as progress:
             for number, rows in self._pending.items():

@@ -70,7 +70,9 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     """Write the shortlist's files. Returns each row's cell."""
     cells = 2 ** round(math.log2(1.5 * math.sqrt(len(vectors))))
     rng = np.random.default_rng(0)
-    sample = torch.from_numpy(vectors.take(rng.choice(len(vectors), min(len(vectors), 48 * cells), replace=False)))
+    sample = torch.from_numpy(
+        vectors.take(rng.choice(len(vectors), min(len(vectors), 48 * cells), replace=False))
+    )
     mean = sample.mean(0)
     sample -= mean
     rotation = _rotation(sample, rng)
@@ -80,7 +82,9 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     dimensions = rotation.shape[1]
     coarse = faiss.IndexFlatIP(dimensions)
     coarse.add(centroids.numpy())
-    plain = faiss.IndexIVFPQ(coarse, dimensions, cells, _code_count(dimensions), 4, faiss.METRIC_INNER_PRODUCT)
+    plain = faiss.IndexIVFPQ(
+        coarse, dimensions, cells, _code_count(dimensions), 4, faiss.METRIC_INNER_PRODUCT
+    )
     plain.by_residual = False
     plain.pq.cp.min_points_per_centroid = 1
     plain.train(sample[:4_096].numpy())

@@ -40,5 +40,7 @@ def starter_index() -> Path:
                 say(f"No index was given, so a starter is built once. For UMLS, run: {BUILD_COMMAND}")
                 build_index(ontology_path(), folder, BuildOptions(model=MODEL, credit=CREDIT, starter=True))
     except OSError as error:
-        raise IndexFolderError(f"The starter cannot be written ({error}). Set CUILINK_CACHE to a folder.") from error
+        raise IndexFolderError(
+            f"The starter cannot be written ({error}). Set CUILINK_CACHE to a folder."
+        ) from error
     return folder

@@ -51,7 +51,10 @@ def learn_variation(
     order = np.lexsort((-strength, a))
     a, b, strength, counts = a[order], b[order], strength[order], counts[order]
     kept = places(a) < SUBSTITUTES
-    substitutes, strengths = np.zeros((len(stems), SUBSTITUTES), np.int32), np.zeros((len(stems), SUBSTITUTES), np.float32)
+    substitutes, strengths = (
+        np.zeros((len(stems), SUBSTITUTES), np.int32),
+        np.zeros((len(stems), SUBSTITUTES), np.float32),
+    )
     substitutes[a[kept], places(a)[kept]], strengths[a[kept], places(a)[kept]] = b[kept], strength[kept]
 
     family = np.arange(len(stems))

@@ -29,7 +29,9 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if not overwrite:
         raise IndexFolderError(f"{out} already holds an index. Pass --overwrite to replace it.")
     if others := sorted({path.name for path in out.iterdir()} - own - {".DS_Store"}):
-        raise IndexFolderError(f"{out} also holds {others[0]}, which is not part of the index. Move it first.")
+        raise IndexFolderError(
+            f"{out} also holds {others[0]}, which is not part of the index. Move it first."
+        )
 
 
 @contextmanager

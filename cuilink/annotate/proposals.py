@@ -24,7 +24,9 @@ class Proposer:
     def __init__(self, linker: Linker) -> None:
         self._linker, self._lexicon, self._catalog = linker, linker.index.lexicon, linker.index.catalog
 
-    def propose(self, text: str, context: str | None, *, paraphrases: bool = True, clauses: bool = False) -> list[Proposal]:
+    def propose(
+        self, text: str, context: str | None, *, paraphrases: bool = True, clauses: bool = False
+    ) -> list[Proposal]:
         defined = abbreviations.find_abbreviations(context or "") | abbreviations.find_abbreviations(text)
         tokens = spans.tokenize(text, lambda word: self._linker.reader.respell(word.lower(), word))
         words = list({token.word for token in tokens if token.is_content})
@@ -42,8 +44,17 @@ class Proposer:
         for span, written, phrase, is_name in zip(candidates, phrases, expanded, named.tolist(), strict=True):
             if (spans.is_phrase(span) and next(worded)) or is_name or written in defined:
                 proposals.append(Proposal(span, phrase, lexical=True))
-            elif (span in whole and any(t.word in in_names or english.plainness(t.word) for t in span.tokens)) or ((span.assembled or (paraphrases and span.end in ends)) and _may_paraphrase(span, in_names)):
-                proposals.append(Proposal(span, phrase, lexical=False, clause=span in whole and len(span.tokens) > 1))
+            elif (
+                span in whole and any(t.word in in_names or english.plainness(t.word) for t in span.tokens)
+            ) or ((span.assembled or (paraphrases and span.end in ends)) and _may_paraphrase(span, in_names)):
+                proposals.append(
+                    Proposal(
+                        span,
+                        phrase,
+                        lexical=False,
+                        clause=(span in whole or span.assembled) and len(span.tokens) > 1,
+                    )
+                )
         return proposals
 
     def _has_words_of_a_name(self, candidates: list[Span]) -> Iterator[bool]:
@@ -67,6 +78,8 @@ def _phrase(text: str, span: Span) -> str:
 
 
 def _may_paraphrase(span: Span, in_names: set[str]) -> bool:
-    telling: list[Token] = [token for token in span.tokens if token.is_content and token.word not in english.FILLERS]
+    telling: list[Token] = [
+        token for token in span.tokens if token.is_content and token.word not in english.FILLERS
+    ]
     known = sum(token.word in in_names for token in telling)
     return spans.is_paraphrase(span) and 1 < len(telling) == known <= 4

@@ -71,13 +71,19 @@ def runs(tokens: list[Token]) -> Iterator[Span]:
 
 def is_phrase(span: Span) -> bool:
     """It crosses no comma, conjunction or verb."""
-    return not any(t.joint or not (t.is_content or t.word in _LINKS or t is span.tokens[-1]) for t in span.tokens[1:])
+    return not any(
+        t.joint or not (t.is_content or t.word in _LINKS or t is span.tokens[-1]) for t in span.tokens[1:]
+    )
 
 
 def is_paraphrase(span: Span) -> bool:
     """Short enough to search by meaning, and not padded at either end."""
     first, last = span.tokens[0], span.tokens[-1]
-    padded = first.word in FILLERS or not last.is_content or (last.word in FILLERS and last.word not in ("up", "out"))
+    padded = (
+        first.word in FILLERS
+        or not last.is_content
+        or (last.word in FILLERS and last.word not in ("up", "out"))
+    )
     return len(span.tokens) <= _LONGEST_PARAPHRASE and not padded and is_phrase(span)
 
 
@@ -85,7 +91,12 @@ def phrase_ends(tokens: list[Token], known: set[str]) -> set[int]:
     """Where a noun phrase may end: before a sign, a stop word, a filler or a word that no name has."""
     ends = {token.end for token in tokens[-1:]}
     for token, following in pairwise(tokens):
-        if following.joint or following.word not in known or following.word in FILLERS or following.word.endswith("ed"):
+        if (
+            following.joint
+            or following.word not in known
+            or following.word in FILLERS
+            or following.word.endswith("ed")
+        ):
             ends.add(token.end)
     return ends
 
@@ -106,7 +117,9 @@ def clauses(tokens: list[Token]) -> Iterator[Span]:
 def coordinations(tokens: list[Token]) -> Iterator[Span]:
     """Each member of a list, with words shared before or after the list: "loss of (taste and) smell"."""
     for at, token in enumerate(tokens[:-1]):
-        second = at + 1 if token.word in _CONJUNCTIONS and token.joint != "." else at if token.joint == "," else 0
+        second = (
+            at + 1 if token.word in _CONJUNCTIONS and token.joint != "." else at if token.joint == "," else 0
+        )
         if not at or not second or tokens[second].word in _CONJUNCTIONS:
             continue
         before = _stretch(tokens, at - 1, -1)[::-1]
@@ -150,12 +163,21 @@ def _shared_before(first: list[Token], member: list[Token]) -> Iterator[Span]:
         for start in range(len(first) - dropped):
             shared = first[start:-dropped]
             for size in range(1, min(len(member), 2) + 1):
-                if shared[0].is_content and member[size - 1].is_content and (dropped == 1 or not shared[-1].is_content):
+                if (
+                    shared[0].is_content
+                    and member[size - 1].is_content
+                    and (dropped == 1 or not shared[-1].is_content)
+                ):
                     yield _span([*shared, *member[:size]], assembled=True)
 
 
 def _shared_after(member: list[Token], last: list[Token]) -> Iterator[Span]:
     for size in range(1, min(len(member), 2) + 1):
         for end in range(2, len(last) + 1):
-            if member[-size].is_content and member[-1].is_content and last[0].is_content and last[end - 1].is_content:
+            if (
+                member[-size].is_content
+                and member[-1].is_content
+                and last[0].is_content
+                and last[end - 1].is_content
+            ):
                 yield _span([*member[-size:], *last[1:end]], assembled=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,15 @@ class Scope:
     concepts: Flags
     sources: Flags
     strings: Flags
-    bitmap: np.ndarray[tuple[int, ...], np.dtype[np.uint8]]  # `strings`, packed for faiss.
-    count: int
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.strings.sum())
+
+    @cached_property
+    def bitmap(self) -> Ints:
+        """`strings`, packed for faiss."""
+        return np.packbits(self.strings, bitorder="little")
 
 
 class Catalog:
@@ -65,10 +72,6 @@ class Catalog:
         members, owner = expand(self._string_starts, strings)
         return self._kept(self._string_atoms[members], owner, scope)
 
-    def owners(self, strings: Ints) -> Ints:
-        """The concept that each string goes to when nothing else decides."""
-        return self.atom_concept[self._string_atoms[self._string_starts[strings]]]
-
     def atoms_of_concepts(self, concepts: Ints, scope: Scope | None) -> tuple[Ints, Ints]:
         return self._kept(*expand(self.concept_starts, concepts), scope)
 
@@ -104,7 +107,7 @@ class Catalog:
         concepts[self.atom_concept[atoms]] = True
         strings = np.zeros(len(self.strings), bool)
         strings[self.atom_string[atoms]] = True
-        return Scope(concepts, kept_sources, strings, np.packbits(strings, bitorder="little"), int(strings.sum()))
+        return Scope(concepts, kept_sources, strings)
 
     def with_types(self, types: Collection[str]) -> Flags:
         column = self.concepts["semantic_types"]
@@ -162,7 +165,9 @@ class Catalog:
             )
         successors = sorted(found, key=lambda s: (_CLOSEST_FIRST.index(found[s][0]), found[s][1]))
         relation, row = found[successors[0]]
-        return row, Retirement(id=concept_id, relation=relation, last_release=last_release, successors=successors)
+        return row, Retirement(
+            id=concept_id, relation=relation, last_release=last_release, successors=successors
+        )
 
     def same_concept(self, concept_id: str) -> int | None:
         """For a user's label: follows a merge, but never a broader or narrower successor."""

@@ -1,4 +1,4 @@
-"""The vocabulary's words: which strings and concepts use them, what they weigh, and how they are spelt."""
+"""The vocabulary's words: which strings use them, what they weigh, and how they are spelt."""
 
 from collections import defaultdict
 from functools import cached_property, lru_cache
@@ -7,13 +7,14 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from cuilink.arrays import Floats, Hashes, Ints
+from cuilink.arrays import Flags, Floats, Hashes, Ints
 from cuilink.index.lookup import Lookup, hash_texts
 from cuilink.index.store import Store
 from cuilink.language import english
 from cuilink.language.poles import poles
 from cuilink.language.words import key_of, stem_hash
 
+FILLER_WEIGHT = np.float32(0.15)
 _SPELLING_WORDS = 150_000  # The commonest; rarer words are recognised but never proposed.
 
 
@@ -40,10 +41,10 @@ class Lexicon:
         self.weights: Floats = store.array("word_weights")
         self.name_counts: Ints = store.array("word_name_counts")
         self._vectors: Floats = store.array("word_vectors")
-        self.string_words: tuple[Ints, Ints] = store.array("string_word_starts"), store.array("string_words")
-        self.concept_words: tuple[Ints, Ints] = store.array("concept_word_starts"), store.array("concept_words")
-        self.defining_words: tuple[Ints, Ints] = store.array("defining_word_starts"), store.array("defining_words")
+        self.string_starts: Ints = store.array("string_word_starts")
+        self.string_words: Ints = store.array("string_words")
         self.string_poles: Ints = store.array("string_poles")
+        self.abbreviations: Flags = store.array("string_abbreviations")
         self.string_traits: Floats = store.array("string_traits")
         self.repair = lru_cache(20_000)(self._repair)
 
@@ -73,7 +74,11 @@ class Lexicon:
             (cost, position, other)
             for length in range(len(word) - 2, len(word) + 3)
             for other, edits, position in process.extract(
-                word, self._spellings.get((word[0], length), {}), scorer=OSA.distance, score_cutoff=2, limit=None
+                word,
+                self._spellings.get((word[0], length), {}),
+                scorer=OSA.distance,
+                score_cutoff=2,
+                limit=None,
             )
             if (cost := _cost(word, other, int(edits))) <= (0.9 if frequency else 1 if len(word) < 8 else 2)
             and (poles(word) in (0, poles(other)))

@@ -19,7 +19,9 @@ class Profiles:
     def closeness(self, vectors: Floats, query: Ints, concepts: Ints) -> Floats:
         """The cosine of each query with a concept's centre, less a constant of that query."""
         projected = (torch.from_numpy(vectors) @ self._projection).numpy()
-        closeness: Floats = np.einsum("ij,ij->i", projected[query], self._centres[concepts].astype(np.float32))
+        closeness: Floats = np.einsum(
+            "ij,ij->i", projected[query], self._centres[concepts].astype(np.float32)
+        )
         return closeness
 
     def nearest_prominent(self, vectors: Floats, count: int, scope: Scope | None) -> Ints:

@@ -29,7 +29,9 @@ class Search:
     def kind(self) -> str:
         return "gpu-flat" if self._gpu else "shortlist" if self._shortlist else "flat"
 
-    def nearest(self, queries: Floats, k: int, scope: Scope | None = None, sure: int = 1) -> tuple[Ints, Floats]:
+    def nearest(
+        self, queries: Floats, k: int, scope: Scope | None = None, sure: int = 1
+    ) -> tuple[Ints, Floats]:
         """Up to `k` rows a query with their cosines: best first, ties to the lowest row, padded with -1.
 
         A shortlist scans far enough to be sure of the first `sure` rows; the others are the best that it met.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import torch  # isort: skip
 import faiss
 
@@ -36,7 +37,9 @@ class Shortlist:
         self._sizes: Ints = store.array("shortlist_sizes")
         self._codes: Any = faiss.read_index(str(shortlist_path(index)), MAPPED)
 
-    def propose(self, queries: Floats, settings: ShortlistSettings, k: int, sure: int, scope: Scope | None = None) -> Ints:
+    def propose(
+        self, queries: Floats, settings: ShortlistSettings, k: int, sure: int, scope: Scope | None = None
+    ) -> Ints:
         size = max(settings.size, k, 4 * sure)
         rotated, expected = self._place(queries)
         if scope:  # The cells' means say nothing about the rows that a filter keeps, so all are scanned.
@@ -46,7 +49,10 @@ class Shortlist:
         bar = np.maximum(scores[:, sure - 1], -2)
         second = ~first & (self._distances(expected, bar, settings.typical) <= settings.reach)
         if second.any():
-            scores, rows = (np.hstack(both) for both in zip((scores, rows), self._scan(rotated, second, size), strict=True))
+            scores, rows = (
+                np.hstack(both)
+                for both in zip((scores, rows), self._scan(rotated, second, size), strict=True)
+            )
         return np.take_along_axis(rows, np.argsort(-scores, axis=1, kind="stable")[:, :size], 1)
 
     def settings_for(self, queries: Floats, cells: Ints, misses: int) -> ShortlistSettings:
@@ -54,7 +60,9 @@ class Shortlist:
         typical, distances = self.trial(queries)
         reach = max(0.0, float(np.sort(distances[np.arange(len(cells)), cells])[-1 - misses]) + 1e-3)
         scanned = self.share_scanned(distances, reach)
-        return ShortlistSettings(cells=len(self._sizes), reach=reach, typical=typical, size=0, scanned=scanned, agreement=0)
+        return ShortlistSettings(
+            cells=len(self._sizes), reach=reach, typical=typical, size=0, scanned=scanned, agreement=0
+        )
 
     def trial(self, queries: Floats, typical: float | None = None) -> tuple[float, Floats]:
         """The typical best score, and the reach at which each query would scan each cell."""
@@ -83,7 +91,9 @@ class Shortlist:
         distances: Floats = (bar[:, None] - expected) / self._spreads
         return distances
 
-    def _scan(self, rotated: Floats, chosen: Flags, size: int, scope: Scope | None = None) -> tuple[Floats, Ints]:
+    def _scan(
+        self, rotated: Floats, chosen: Flags, size: int, scope: Scope | None = None
+    ) -> tuple[Floats, Ints]:
         limit_faiss_threads()
         counts = chosen.sum(1)
         cells = np.full((len(chosen), counts.max()), -1, np.int64)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+
 import torch  # isort: skip  # Before faiss, so that on Linux both use one OpenMP pool.
 import faiss
 
@@ -79,7 +80,10 @@ class Vectors:
             best, rows = torch.empty(len(some), 0), torch.empty(len(some), 0, dtype=torch.int64)
             for block_rows, block in self._blocks(allowed):
                 scores, at = _products(some, torch.from_numpy(block)).topk(min(k, len(block)), sorted=False)
-                best, rows = torch.cat([best, scores], 1), torch.cat([rows, torch.from_numpy(block_rows)[at]], 1)
+                best, rows = (
+                    torch.cat([best, scores], 1),
+                    torch.cat([rows, torch.from_numpy(block_rows)[at]], 1),
+                )
                 best, at = best.topk(min(k, best.shape[1]), sorted=False)
                 rows = rows.gather(1, at)
             found.append(rows)

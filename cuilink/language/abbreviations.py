@@ -57,8 +57,12 @@ def expand(phrase: str, abbreviations: dict[str, str]) -> str:
 
 
 def _is_short_form(text: str) -> bool:
-    return 2 <= len(text) <= _MAX_SHORT and text.count(" ") < 2 and text[0].isalnum() and not text.islower() and (
-        sum(map(str.isupper, text)) >= 1 and not any(sign in text for sign in "=<>%")
+    return (
+        2 <= len(text) <= _MAX_SHORT
+        and text.count(" ") < 2
+        and text[0].isalnum()
+        and not text.islower()
+        and (sum(map(str.isupper, text)) >= 1 and not any(sign in text for sign in "=<>%"))
     )
 
 

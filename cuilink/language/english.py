@@ -23,6 +23,14 @@ FILLERS = word_set(
     would could will can about around up out off when while during after before over worse"""
 )
 
+# Clinical words that name no finding on their own.
+GENERIC = word_set(
+    """disease diseases disorder disorders syndrome syndromes symptom symptoms sign signs finding findings
+    condition conditions problem problems illness abnormality abnormalities normal abnormal positive negative
+    present absent onset acute chronic frequent recurrent progressive stable bilateral unilateral history
+    diagnosis diagnosed treatment therapy procedure test tests examination medication drug drugs dose clinical"""
+)
+
 
 @cache
 def word_counts() -> dict[str, int]:

@@ -35,8 +35,21 @@ _GREEK = {
     code: f" {unicodedata.name(chr(code)).split()[-1].lower().replace('lamda', 'lambda')} "
     for code in range(ord("α"), ord("ω") + 1)
 }
-_NUMERALS = {"ii": 2, "iii": 3, "iv": 4, "vi": 6, "vii": 7, "viii": 8, "ix": 9, "xi": 11, "xii": 12, "xiii": 13}
-_COUNTS = "one first two second three third four fourth five fifth six sixth seven seventh eight eighth nine ninth"
+_NUMERALS = {
+    "ii": 2,
+    "iii": 3,
+    "iv": 4,
+    "vi": 6,
+    "vii": 7,
+    "viii": 8,
+    "ix": 9,
+    "xi": 11,
+    "xii": 12,
+    "xiii": 13,
+}
+_COUNTS = (
+    "one first two second three third four fourth five fifth six sixth seven seventh eight eighth nine ninth"
+)
 _SAME_AS = {word: str(number) for word, number in _NUMERALS.items()} | {
     word: str(1 + position // 2) for position, word in enumerate(_COUNTS.split())
 }
@@ -44,7 +57,9 @@ _SAME_AS |= dict.fromkeys(("dont", "doesnt", "didnt", "isnt", "wasnt", "arent", 
 _SAME_AS |= dict.fromkeys(("cant", "couldnt"), "cannot")
 
 # One letter is a label after these words or at the end of a name; elsewhere "a" and "i" are just English.
-_LABELLED = word_set("type stage grade class factor group complex phase vitamin hepatitis hep influenza subtype")
+_LABELLED = word_set(
+    "type stage grade class factor group complex phase vitamin hepatitis hep influenza subtype"
+)
 _LETTER_LABELS = {"a": "a", "i": "1", "v": "5", "x": "x"}
 
 _BRITISH = [

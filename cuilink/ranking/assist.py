@@ -27,12 +27,16 @@ def consult(
         outcomes[i] = outcome
         if outcome.preferred_term:
             terms[i] = outcome.preferred_term
-    for i, rewritten in zip(terms, linker.full(list(terms.values()), [None] * len(terms), scope, count), strict=True):
+    for i, rewritten in zip(
+        terms, linker.full(list(terms.values()), [None] * len(terms), scope, count), strict=True
+    ):
         rankings[i] = _merged(rankings[i], rewritten)
 
     doubtful = [i for i in terms if _in_doubt(rankings[i])]
     names = linker.index.catalog.concepts["name"]
-    questions = [(texts[i], take(names, [hit.concept for hit in rankings[i].hits[:_CHOICES]])) for i in doubtful]
+    questions = [
+        (texts[i], take(names, [hit.concept for hit in rankings[i].hits[:_CHOICES]])) for i in doubtful
+    ]
     for i, choice in zip(doubtful, llm.choose(questions), strict=True):
         if choice.error:
             outcomes[i] = LlmOutcome(preferred_term=terms[i], error=choice.error)
@@ -51,7 +55,9 @@ def _in_doubt(ranking: Ranking) -> bool:
 def _merged(direct: Ranking, rewritten: Ranking) -> Ranking:
     """The rewrite shares out the doubt that the direct search left."""
     weight = _REWRITE_TRUST * (1 - direct.chance / 2)
-    hits: dict[int, Hit] = {hit.concept: replace(hit, confidence=(1 - weight) * hit.chance) for hit in direct.hits}
+    hits: dict[int, Hit] = {
+        hit.concept: replace(hit, confidence=(1 - weight) * hit.chance) for hit in direct.hits
+    }
     for hit in rewritten.hits:
         own, other = hits[hit.concept].chance if hit.concept in hits else 0.0, weight * hit.chance
         kept = hits[hit.concept] if own > other else replace(hit, reason=f"{hit.reason}; from the LLM's term")
@@ -64,4 +70,6 @@ def _promote(ranking: Ranking, position: int) -> None:
     confidence = max(_CHOSEN, chosen.chance)
     for hit in ranking.hits:
         hit.confidence = hit.chance * (1 - confidence) / (1 - chosen.chance)
-    ranking.hits.insert(0, replace(chosen, confidence=confidence, reason=f"{chosen.reason}; chosen by the LLM"))
+    ranking.hits.insert(
+        0, replace(chosen, confidence=confidence, reason=f"{chosen.reason}; chosen by the LLM")
+    )

@@ -6,7 +6,7 @@ from operator import or_
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from cuilink.arrays import Floats, Ints, heads, places
+from cuilink.arrays import Flags, Floats, Ints, heads, places
 from cuilink.index.folder import Index
 from cuilink.index.store import take
 from cuilink.language import english, poles
@@ -18,7 +18,9 @@ from cuilink.ranking.retrieve import Pairs
 Features = dict[str, Floats]
 
 
-def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Floats, pairs: Pairs) -> Features:
+def describe_pairs(
+    index: Index, gauge: Gauge, queries: list[Query], vectors: Floats, pairs: Pairs
+) -> Features:
     leads = heads(pairs.query, pairs.concept)
     concept_starts, concept_of = np.flatnonzero(leads), np.cumsum(leads) - 1
     query_starts, query_of = np.flatnonzero(heads(pairs.query)), np.cumsum(heads(pairs.query)) - 1
@@ -35,25 +37,27 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
     rank = np.empty(len(order), np.float32)
     rank[order] = places(pairs.query[leads][order])
     preferred = pairs.string == index.catalog.preferred_string[pairs.concept]
-    has_preferred = concept_max(preferred.astype(np.float32)) > 0
     names = take(index.catalog.strings, pairs.string)
     searched = [queries[number].searched for number in pairs.query.tolist()]
     letters = process.cpdist(searched, names, scorer=fuzz.ratio, dtype=np.float32) / np.float32(100)
-    votes = np.exp(-3 * gap)
-    words = align(index.lexicon, queries, pairs, votes / np.add.reduceat(votes, query_starts)[query_of])
-    cen = index.profiles.closeness(vectors, pairs.query[leads], pairs.concept[leads])[concept_of]
+    words = align(index.lexicon, queries, pairs)
+    centre = index.profiles.closeness(vectors, pairs.query[leads], pairs.concept[leads])[concept_of]
     string_traits = index.lexicon.string_traits[pairs.string]
     concept_traits = index.profiles.traits[pairs.concept]
+    lead, plain = (
+        gauge.health_lead(vectors),
+        np.array([min(map(english.plainness, q.words)) for q in queries]),
+    )
     features = {
         "distance": distance,
         "concept_gap": -concept_max(-gap),
         "concept_rank": np.log1p(rank)[concept_of],
-        "preferred_gap": np.where(has_preferred, -concept_max(np.where(preferred, -gap, -9)), gap),
-        "centre_gap": behind_best(cen) / gauge.unit,
+        "centre_gap": behind_best(centre) / gauge.unit,
         "support": np.log(np.add.reduceat(np.exp(-4 * gap), concept_starts))[concept_of],
-        "health_lead": gauge.health_lead(vectors)[pairs.query],
+        "health_lead": lead[pairs.query],
+        "plain": plain[pairs.query],
+        "plain_health_lead": (plain * lead)[pairs.query],
         "preferred": preferred,
-        "name_owner": index.catalog.owners(pairs.string) == pairs.concept,
         "letters": letters,
         "exact": letters == 1,
         "same_words": (words["query_matched"] > 0.999) & (words["name_matched"] > 0.999),
@@ -65,11 +69,11 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
         "concept_in_names": concept_traits[:, 2],
         "concept_in_definitions": concept_traits[:, 3],
         "concept_plainness": concept_traits[:, 4],
-        "symptom": concept_traits[:, 5],
-        "name_plainness": string_traits[:, 2],
         "concept_query_explained": concept_max(words["query_explained"]),
         "concept_name_explained": concept_max(words["name_explained"]),
-        "word_for_abbreviation": _word_for_abbreviation(index, queries, pairs, words["name_matched"], names),
+        "word_for_abbreviation": _word_for_abbreviation(
+            index.lexicon.abbreviations[pairs.string], queries, pairs.query, names
+        ),
         **words,
         **_contradictions(queries, pairs.query, index.lexicon.string_poles[pairs.string]),
     }
@@ -77,19 +81,19 @@ def describe_pairs(index: Index, gauge: Gauge, queries: list[Query], vectors: Fl
 
 
 def _word_for_abbreviation(
-    index: Index, queries: list[Query], pairs: Pairs, matched: Floats, names: list[str]
-) -> Floats:
-    """The name is an abbreviation ("WAS", "CATS"), and the phrase has only the English word."""
-    flags = np.zeros(len(names), np.float32)
-    for row in np.flatnonzero(matched > 0.999).tolist():
-        if len(names[row]) > 2 and english.frequency(names[row]) > english.COMMON:
-            atoms, _ = index.catalog.atoms_of_strings(pairs.string[row : row + 1], None)
-            own = take(index.catalog.names["name"], atoms[index.catalog.atom_concept[atoms] == pairs.concept[row]])
-            flags[row] = all(name.isupper() and len(name) < 7 and name not in queries[pairs.query[row]].typed for name in own)
+    abbreviations: Flags, queries: list[Query], query_of: Ints, names: list[str]
+) -> Flags:
+    """The name is an abbreviation ("WAS", "STAR syndrome"), and the phrase has only common English words."""
+    common = np.array(
+        [all(len(w) > 2 and english.frequency(w) > english.COMMON for w in q.words) for q in queries]
+    )
+    flags: Flags = abbreviations & common[query_of]
+    for row in np.flatnonzero(flags).tolist():
+        flags[row] = names[row].split()[0].upper() not in queries[query_of[row]].typed
     return flags
 
 
-def _contradictions(queries: list[Query], query_of: Ints, theirs: Ints) -> dict[str, np.ndarray]:  # type: ignore[type-arg]
+def _contradictions(queries: list[Query], query_of: Ints, theirs: Ints) -> dict[str, Flags]:
     ours = np.array([reduce(or_, map(poles.poles, query.words)) for query in queries], np.int64)[query_of]
     only_ours, only_theirs = ours & ~theirs, theirs & ~ours
     opposed = ((only_ours >> 1 & only_theirs) | (only_theirs >> 1 & only_ours)) & poles.FIRST_POLES
@@ -99,7 +103,9 @@ def _contradictions(queries: list[Query], query_of: Ints, theirs: Ints) -> dict[
         "other_label": (only_ours & poles.LABELS != 0) & (only_theirs & poles.LABELS != 0),
         "label_unmatched": only_ours & poles.LABELS != 0,
         "label_added": only_theirs & (poles.LABELS | poles.SIDES) != 0,
-        "same_direction": ((ours & lacking != 0) & (theirs & lacking != 0)) | (ours & theirs & poles.HIGH != 0),
+        "same_direction": ((ours & lacking != 0) & (theirs & lacking != 0))
+        | (ours & theirs & poles.HIGH != 0),
         "negation_added": (theirs & poles.NEGATION != 0) & (ours & lacking == 0),
-        "direction_unmatched": ((ours & lacking != 0) & (theirs & lacking == 0)) | (only_ours & poles.HIGH != 0),
+        "direction_unmatched": ((ours & lacking != 0) & (theirs & lacking == 0))
+        | (only_ours & poles.HIGH != 0),
     }

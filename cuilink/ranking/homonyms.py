@@ -23,7 +23,9 @@ _WINDOW_WORDS = 12
 _NAMES_CONSULTED = 32
 
 
-def settle_homonyms(index: Index, gauge: Gauge, query: Query, ranking: Ranking, scope: Scope | None) -> Ranking:
+def settle_homonyms(
+    index: Index, gauge: Gauge, query: Query, ranking: Ranking, scope: Scope | None
+) -> Ranking:
     strings = index.catalog.atom_string
     rivals = [hit for hit in ranking.hits if strings[hit.atom] == strings[ranking.hits[0].atom]]
     if len(rivals) < 2:
@@ -39,7 +41,8 @@ def settle_homonyms(index: Index, gauge: Gauge, query: Query, ranking: Ranking, 
     tied = [
         i
         for i in order
-        if odds[i] > _DECIDED * odds[best] and (preferred[i] >= preferred[best] or weights[i] > 0.7 * weights[best])
+        if odds[i] > _DECIDED * odds[best]
+        and (preferred[i] >= preferred[best] or weights[i] > 0.7 * weights[best])
     ]
     for i, hit in enumerate(rivals):
         hit.confidence = chance * weights[i] / sum(weights)

@@ -38,7 +38,9 @@ def mention_text(text: str, query: Query) -> str:
     return mention
 
 
-def evidence(examples: Examples, gauge: Gauge, plain: Floats, trained: Floats, rankings: list[Ranking]) -> Floats:
+def evidence(
+    examples: Examples, gauge: Gauge, plain: Floats, trained: Floats, rankings: list[Ranking]
+) -> Floats:
     """Queries x taught concepts x kinds: the cosine to the concept's frozen vector, to its nearest example
     under the trained encoder, the distance to it under the names' encoder, and the vocabulary's own chance."""
     starts = np.flatnonzero(heads(examples.labels))
@@ -52,17 +54,23 @@ def evidence(examples: Examples, gauge: Gauge, plain: Floats, trained: Floats, r
         for hit in ranking.hits:
             if hit.concept in position:
                 chances[row, position[hit.concept]] = hit.chance
-    return np.stack([_cosines(trained, examples.targets), nearest[0], gauge.distance(nearest[1]), chances], axis=2)
+    return np.stack(
+        [_cosines(trained, examples.targets), nearest[0], gauge.distance(nearest[1]), chances], axis=2
+    )
 
 
 def trust_inputs(kinds: Floats, gauge: Gauge, rankings: list[Ranking], allowed: Floats) -> Floats:
     """Signs that a phrase belongs to one of the `allowed` taught concepts, rather than to another or none."""
     to_example = np.where(allowed, kinds[..., 2], 3).min(1)
     taught = (kinds[..., 3] * allowed).sum(1)
-    best = np.array([max((hit.similarity for hit in ranking.hits), default=0) for ranking in rankings], np.float32)
+    best = np.array(
+        [max((hit.similarity for hit in ranking.hits), default=0) for ranking in rankings], np.float32
+    )
     total = np.array([sum(hit.chance for hit in ranking.hits) for ranking in rankings])
     leads = [ranking.health_lead for ranking in rankings]
-    return np.column_stack([to_example, gauge.distance(best), taught, total - taught, leads, np.ones(len(best))])
+    return np.column_stack(
+        [to_example, gauge.distance(best), taught, total - taught, leads, np.ones(len(best))]
+    )
 
 
 def softmax(scores: Floats) -> Floats:
@@ -76,7 +84,12 @@ class Learned:
         self._index, self._gauge, self._examples, self._training = index, gauge, examples, training
 
     def revise(
-        self, texts: Sequence[str], queries: list[Query], plain: Floats, rankings: list[Ranking], scope: Scope | None
+        self,
+        texts: Sequence[str],
+        queries: list[Query],
+        plain: Floats,
+        rankings: list[Ranking],
+        scope: Scope | None,
     ) -> list[Ranking]:
         concepts = self._examples.concepts
         allowed = scope.concepts[concepts] if scope else np.ones(len(concepts), bool)
@@ -90,7 +103,9 @@ class Learned:
         for vector, ranking, share, trust in zip(plain, rankings, shares, trusts.tolist(), strict=True):
             best = np.argsort(-share, kind="stable")[: min(_OPINIONS, allowed.sum())]
             opinion = dict(zip(concepts[best].tolist(), share[best].tolist(), strict=True))
-            revised.append(blend(self._index, ranking, vector, opinion, trust, "learned from examples", scope))
+            revised.append(
+                blend(self._index, ranking, vector, opinion, trust, "learned from examples", scope)
+            )
         return revised
 
 

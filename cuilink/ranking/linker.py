@@ -50,7 +50,9 @@ class Linker:
         rankings = first_hits(pairs, len(texts), count, "exact name")
         return self.synonyms.look_up(texts, rankings, scope) if self.synonyms else rankings
 
-    def full(self, texts: Sequence[str], contexts: Sequence[str | None], scope: Scope | None, count: int) -> list[Ranking]:
+    def full(
+        self, texts: Sequence[str], contexts: Sequence[str | None], scope: Scope | None, count: int
+    ) -> list[Ranking]:
         rankings = []
         for chunk in chunks(len(texts)):
             queries = self.reader.read(texts[chunk], contexts[chunk])
@@ -73,13 +75,17 @@ class Linker:
         vectors[new] = self.index.name_encoder.encode([queries[i].searched for i in new])
         return vectors
 
-    def by_vocabulary(self, queries: list[Query], vectors: Floats, scope: Scope | None, count: int) -> list[Ranking]:
+    def by_vocabulary(
+        self, queries: list[Query], vectors: Floats, scope: Scope | None, count: int
+    ) -> list[Ranking]:
         pairs = retrieve(self.index, queries, vectors, scope, count)
         if not len(pairs.query):
             return [Ranking([]) for _ in queries]
         features = describe_pairs(self.index, self.gauge, queries, vectors, pairs)
         rankings = []
-        for query, ranking in zip(queries, self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS)), strict=True):
+        for query, ranking in zip(
+            queries, self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS)), strict=True
+        ):
             ranking.negated = query.negated
             for hit in ranking.hits if query.notes else ():
                 hit.reason = "; ".join([hit.reason, *query.notes])

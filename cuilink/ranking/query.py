@@ -19,8 +19,12 @@ _DECORATION = re.compile(r"[#*\"“”_\u200b-\u200d\ufe0f\ufeff\u2600-\u27bf\U0
 _STRETCHED = re.compile(r"([a-z])\1{2,}")
 _LETTERS = re.compile(r"(?<![\w'’])[^\W\d_]{4,}(?!\w|['’][^s])")
 _HYPHENATED = re.compile(r"\b([a-z]{2,})-([a-z]{4,})\b")
-_LACK = re.compile(r"^(?:(?:i )?(?:have|had) )?(?:no|zero) (?!longer|more|change|matter|one|thanks)")  # Not a denial: "no appetite".
-_FRAMING = english.FILLERS | STOP_WORDS | {"a", "i", "currently", "states", "says", "said", "otherwise", "c", "o"}
+_LACK = re.compile(
+    r"^(?:(?:i )?(?:have|had) )?(?:no|zero) (?!longer|more|change|matter|one|thanks)"
+)  # Not a denial: "no appetite".
+_FRAMING = (
+    english.FILLERS | STOP_WORDS | {"a", "i", "currently", "states", "says", "said", "otherwise", "c", "o"}
+)
 _MAX_WORDS = 24
 _MAX_REPAIRS = 8
 
@@ -65,7 +69,9 @@ class QueryReader:
             notes.append("abbreviation written out")
         searched, repaired = fold(typed), False
         if not self._is_name(searched):
-            spelt_out = abbreviations.spell_out_shorthand(searched if negated else _LACK.sub("lack of ", searched))
+            spelt_out = abbreviations.spell_out_shorthand(
+                searched if negated else _LACK.sub("lack of ", searched)
+            )
             searched = _HYPHENATED.sub(self._joined, self.respell(spelt_out, typed))
             if repaired := searched != spelt_out:
                 notes.append("spelling repaired")
@@ -113,7 +119,9 @@ class QueryReader:
         if self._names_disorder(words):
             return True
         core = [word for word in words if word not in english.FILLERS] or words
-        if self._is_name(with_cue) or any(self._names_something([*core, lack]) for lack in ("lack", "absent")):
+        if self._is_name(with_cue) or any(
+            self._names_something([*core, lack]) for lack in ("lack", "absent")
+        ):
             return False
         stems = [stem(word) for word in core]
         spans = (core[start:end] for start in range(min(len(core), 4)) for end in range(start + 2, start + 5))

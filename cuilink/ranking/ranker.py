@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cuilink.arrays import Floats, Ints, heads, places
+from cuilink.arrays import Flags, Floats, Ints, heads, places
 from cuilink.data import read_data
 from cuilink.ranking.features import Features
 from cuilink.ranking.hits import Hit, Ranking
@@ -41,6 +41,11 @@ def winner_features(features: Features, table: Standings) -> Features:
     return winners | {"share": np.log(share / (1 - share))}
 
 
+def is_a_name(winners: Features) -> Flags:
+    """The vocabulary's own names are in its domain, whatever they are about."""
+    return (winners["exact"] > 0) & (winners["word_for_abbreviation"] == 0) & (winners["repaired"] == 0)
+
+
 def sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-np.clip(x, -30, 30)))
 
@@ -54,14 +59,15 @@ class Ranker:
     def __init__(self, weights: dict[str, Any] | None = None) -> None:
         weights = weights or json.loads(read_data("ranker.json"))
         self._score: dict[str, float] = weights["score"]
-        self._heads: list[dict[str, float]] = list(weights.get("heads", {}).values())
+        self._heads: dict[str, dict[str, float]] = weights.get("heads", {})
 
     def score(self, features: Features) -> Floats:
         return _weighted_sum(self._score, features)
 
     def confidence(self, winners: Features) -> Floats:
         """The chance that the phrase is about health, times the chance that the winner is then right."""
-        product: Floats = np.prod([sigmoid(_weighted_sum(head, winners)) for head in self._heads], axis=0)
+        health, right = (sigmoid(_weighted_sum(self._heads[name], winners)) for name in ("health", "right"))
+        product: Floats = np.where(is_a_name(winners), 1, health) * right
         return product
 
     def rank(self, pairs: Pairs, features: Features, queries: int, count: int) -> list[Ranking]:
@@ -94,7 +100,9 @@ def _reasons(features: Features, rows: Ints) -> Any:
     reasons = {
         "exact name": features["exact"][rows] > 0,
         "same words": features["same_words"][rows] > 0,
-        "similar, but a word contradicts the phrase": features["opposite"][rows] + features["other_label"][rows] > 0,
+        "similar, but a word contradicts the phrase": features["opposite"][rows]
+        + features["other_label"][rows]
+        > 0,
         "the name's words are all in the phrase": in_phrase > 0.999,
         "the phrase's words are all in the name": matched > 0.999,
         "similar meaning, with shared words": matched > 0,

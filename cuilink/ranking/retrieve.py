@@ -1,4 +1,4 @@
-"""Candidates for a batch of queries: the nearest names, names made of the query's words, and their kin."""
+"""Candidates for a batch of queries: the nearest names, names made of the query's words, and prominent concepts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from cuilink.arrays import Floats, Hashes, Ints, heads, places
+from cuilink.arrays import Flags, Floats, Hashes, Ints, heads, places
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.language.english import FILLERS
@@ -31,12 +31,19 @@ class Pairs:
     concept: Ints
     cosine: Floats
 
-    def __getitem__(self, rows: np.ndarray) -> "Pairs":  # type: ignore[type-arg]
-        return Pairs(self.query[rows], self.string[rows], self.atom[rows], self.concept[rows], self.cosine[rows])
+    def __getitem__(self, rows: Ints | Flags | slice) -> "Pairs":
+        return Pairs(
+            self.query[rows], self.string[rows], self.atom[rows], self.concept[rows], self.cosine[rows]
+        )
 
     def __add__(self, other: "Pairs") -> "Pairs":
         """The union, in order."""
-        both = Pairs(*(np.concatenate(columns) for columns in zip(vars(self).values(), vars(other).values(), strict=True)))
+        both = Pairs(
+            *(
+                np.concatenate(columns)
+                for columns in zip(vars(self).values(), vars(other).values(), strict=True)
+            )
+        )
         both = both[np.lexsort((both.string, -both.cosine, both.query.astype(np.int64) << 32 | both.concept))]
         return both[heads(both.query, both.concept, both.string)]
 
@@ -56,15 +63,11 @@ def retrieve(
 
     prominent = index.profiles.nearest_prominent(vectors, _PROMINENT, scope)
     atoms, owner = index.catalog.atoms_of_concepts(prominent.ravel(), scope)
-    wanted = (owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms])[places(owner) < _PROMINENT_NAMES]
+    wanted = (owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms])[
+        places(owner) < _PROMINENT_NAMES
+    ]
     wanted = np.setdiff1d(wanted, pairs.query.astype(np.int64) << 32 | pairs.string)
-    pairs = pairs + pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope)
-
-    leaders = pairs[heads(pairs.query, pairs.concept)]
-    preferred = index.catalog.preferred_string[leaders.concept]
-    missing = (preferred >= 0) & (preferred != leaders.string)
-    kin = pairs_of(index, vectors, leaders.query[missing], preferred[missing], scope)
-    return pairs + kin
+    return pairs + pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope)
 
 
 def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concepts: int, k: int) -> Pairs:
@@ -100,7 +103,9 @@ def with_atoms(index: Index, query: Ints, strings: Ints, cosines: Floats, scope:
 def _by_words(index: Index, queries: list[Query]) -> tuple[Ints, Ints]:
     """Names made of a subset of the query's stems, or of words that stand for them; largest subsets first."""
     telling = [sorted(query.words, key=FILLERS.__contains__)[:_SUBSET_WORDS] for query in queries]
-    families = iter(index.lexicon.families[index.lexicon.kin([word for words in telling for word in words])].tolist())
+    families = iter(
+        index.lexicon.families[index.lexicon.kin([word for words in telling for word in words])].tolist()
+    )
     by_stem = [_subset_keys(map(stem_hash, words)) for words in telling]
     by_family = [_subset_keys(filter(None, [next(families) for _ in words])) for words in telling]
     for number, query in enumerate(queries):

@@ -39,8 +39,12 @@ def read_lessons(path: Path, catalog: Catalog, encoding: str | None) -> list[Les
         if not 0 < len(row.phrase) <= MAX_PHRASE_LENGTH:
             unusable.append(f"line {line}: the phrase is blank or over {MAX_PHRASE_LENGTH:,} characters")
         elif not concepts:
-            shown = any(map(str.isdigit, label)) and " " not in label  # Else perhaps a phrase in the wrong column.
-            unusable.append(f"line {line}: " + (f"the id {label[:40]} is not in the index" if shown else "no valid id"))
+            shown = (
+                any(map(str.isdigit, label)) and " " not in label
+            )  # Else perhaps a phrase in the wrong column.
+            unusable.append(
+                f"line {line}: " + (f"the id {label[:40]} is not in the index" if shown else "no valid id")
+            )
         else:
             lessons.append(Lesson(printable(row.phrase), concepts, row.context and printable(row.context)))
     for problem in unusable:
@@ -67,7 +71,9 @@ def split(lessons: list[Lesson], catalog: Catalog, rng: Random) -> tuple[list[Le
     validation = [lesson for lesson in lessons if fold(lesson.text) in held]
     counts = Counter(lesson.concepts[0] for lesson in training)
     for concept in sorted({lesson.concepts[0] for lesson in lessons}):
-        training += [Lesson(name, (concept,)) for name in names_of(catalog, concept, max(1, _RARE - counts[concept]))]
+        training += [
+            Lesson(name, (concept,)) for name in names_of(catalog, concept, max(1, _RARE - counts[concept]))
+        ]
     if (missing := _FEWEST_TO_VALIDATE - len(validation)) > 0:
         say("There are few examples, so validation also uses noisy copies of them and will look too good.")
         validation += [garbled(lesson, rng) for lesson in rng.choices(training, k=missing)]
@@ -79,8 +85,12 @@ def garbled(lesson: Lesson, rng: Random) -> Lesson:
 
 
 def _from_synonyms(catalog: Catalog, rng: Random) -> tuple[list[Lesson], list[Lesson]]:
-    concepts: Sequence[int] = np.argsort(-np.diff(catalog.concept_starts), kind="stable")[:_SYNONYM_CONCEPTS].tolist()
-    training = [Lesson(name, (concept,)) for concept in sorted(concepts) for name in names_of(catalog, concept, 5)]
+    concepts: Sequence[int] = np.argsort(-np.diff(catalog.concept_starts), kind="stable")[
+        :_SYNONYM_CONCEPTS
+    ].tolist()
+    training = [
+        Lesson(name, (concept,)) for concept in sorted(concepts) for name in names_of(catalog, concept, 5)
+    ]
     say(f"No labelled rows: training on {len(training):,} names, and validating on noisy copies of them.")
     size = min(500, max(_FEWEST_TO_VALIDATE, len(training)))
     return training, [garbled(lesson, rng) for lesson in rng.choices(training, k=size)]

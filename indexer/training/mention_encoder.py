@@ -37,23 +37,48 @@ class MentionEncoder(torch.nn.Module):
         self.tokenizer, self.model = load_pretrained(locate_model(spec), torch.float32)
         self.model.get_input_embeddings().requires_grad_(False)  # Unseen words then keep their places.
         width = self.model.config.hidden_size
-        self.projection = None if width == targets.shape[1] else torch.nn.Linear(width, targets.shape[1], bias=False)
+        self.projection = (
+            None if width == targets.shape[1] else torch.nn.Linear(width, targets.shape[1], bias=False)
+        )
         self.to(device)
         self.targets = torch.from_numpy(targets).to(device)
-        self._bf16 = torch.cuda.is_bf16_supported() if device.type == "cuda" else fastest_dtype(device) == torch.bfloat16
+        self._bf16 = (
+            torch.cuda.is_bf16_supported()
+            if device.type == "cuda"
+            else fastest_dtype(device) == torch.bfloat16
+        )
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Scaled cosines to every target."""
         batch = self.tokenizer(
-            list(texts), padding=True, padding_side="right", truncation=True, max_length=self.spec.max_length, return_tensors="pt"
+            list(texts),
+            padding=True,
+            padding_side="right",
+            truncation=True,
+            max_length=self.spec.max_length,
+            return_tensors="pt",
         ).to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            states = self.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"])[0].float()
-        pooled = states[:, 0] if self.spec.pooling == "cls" else (states * batch["attention_mask"][..., None]).sum(1)
-        return _SCALE * functional.normalize(self.projection(pooled) if self.projection else pooled) @ self.targets.T
+            states = self.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"])[
+                0
+            ].float()
+        pooled = (
+            states[:, 0]
+            if self.spec.pooling == "cls"
+            else (states * batch["attention_mask"][..., None]).sum(1)
+        )
+        return (
+            _SCALE
+            * functional.normalize(self.projection(pooled) if self.projection else pooled)
+            @ self.targets.T
+        )
 
     def fit(
-        self, lessons: Callable[[], list[Labelled]], validation: list[Labelled], schedule: Schedule, rng: Random
+        self,
+        lessons: Callable[[], list[Labelled]],
+        validation: list[Labelled],
+        schedule: Schedule,
+        rng: Random,
     ) -> None:
         """Keeps the epoch that validates best. `lessons` gives each epoch's texts."""
         steps = math.ceil(len(lessons()) / schedule.batch_size)
@@ -61,7 +86,10 @@ class MentionEncoder(torch.nn.Module):
         parameters = [p for p in self.parameters() if p.requires_grad]
         optimiser = torch.optim.AdamW(parameters, schedule.learning_rate, fused=True)
         rate = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: max(0, min((step + 1) / (_WARM_UP * total), (total - step) / ((1 - _WARM_UP) * total)))
+            optimiser,
+            lambda step: max(
+                0, min((step + 1) / (_WARM_UP * total), (total - step) / ((1 - _WARM_UP) * total))
+            ),
         )
         best, best_epoch, kept = -math.inf, 0, None
         with bar("Training", total, "batches") as progress:
@@ -91,7 +119,9 @@ class MentionEncoder(torch.nn.Module):
         self.tokenizer.save_pretrained(folder)
         if self.projection:
             np.save(folder / PROJECTION, self.projection.weight.detach().T.cpu().numpy())
-        for path in folder.iterdir():  # The weights are written for their owner alone; a service may be another user.
+        for path in (
+            folder.iterdir()
+        ):  # The weights are written for their owner alone; a service may be another user.
             path.chmod((folder / "config.json").stat().st_mode)
 
     def _loss(self, batch: list[Labelled]) -> Tensor:
@@ -103,13 +133,19 @@ class MentionEncoder(torch.nn.Module):
         """Accuracy, and the mean chance given to the right concept, which is less noisy."""
         self.eval()
         ordered = sorted(validation, key=lambda lesson: len(lesson[0]))
-        chances = torch.cat([self([text for text, _ in ordered[at : at + 64]]) for at in range(0, len(ordered), 64)])
+        chances = torch.cat(
+            [self([text for text, _ in ordered[at : at + 64]]) for at in range(0, len(ordered), 64)]
+        )
         chances, labels = (2 * chances).softmax(1).cpu(), torch.tensor([label for _, label in ordered])
-        return float((chances.argmax(1) == labels).float().mean()), float(chances.gather(1, labels[:, None]).mean())
+        return float((chances.argmax(1) == labels).float().mean()), float(
+            chances.gather(1, labels[:, None]).mean()
+        )
 
     def _batches(self, lessons: list[Labelled], size: int, rng: Random) -> Iterator[list[Labelled]]:
         """Of similar length, so that little time goes to padding."""
-        lengths = self.tokenizer([text for text, _ in lessons], truncation=True, max_length=self.spec.max_length)
+        lengths = self.tokenizer(
+            [text for text, _ in lessons], truncation=True, max_length=self.spec.max_length
+        )
         keys = [len(ids) + 1.5 * rng.random() for ids in lengths["input_ids"]]
         ordered = [lesson for _, lesson in sorted(zip(keys, lessons, strict=True))]
         batches = [ordered[at : at + size] for at in range(0, len(ordered), size)]

@@ -28,7 +28,9 @@ def negatives(index: Index, taught: Ints, examples: Floats, rng: np.random.Gener
 def centres(index: Index, concepts: Ints) -> Floats:
     """The mean of each concept's names, from the index: nothing is embedded again."""
     atoms, owner = expand(index.catalog.concept_starts, concepts, 32)
-    return unit(np.add.reduceat(index.vectors.take(index.catalog.atom_string[atoms]), np.flatnonzero(heads(owner))))
+    return unit(
+        np.add.reduceat(index.vectors.take(index.catalog.atom_string[atoms]), np.flatnonzero(heads(owner)))
+    )
 
 
 def descriptions(index: Index, concepts: Ints) -> Floats:

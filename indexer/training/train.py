@@ -60,13 +60,17 @@ class _Read:
 
 
 class _Trainer:
-    def __init__(self, index: Index, lessons: list[Lesson], base: EncoderSpec, options: TrainOptions, work: Path) -> None:
+    def __init__(
+        self, index: Index, lessons: list[Lesson], base: EncoderSpec, options: TrainOptions, work: Path
+    ) -> None:
         self.index, self.base, self.options, self.work = index, base, options, work
         self.linker, self.rng, self.count = Linker(index), Random(options.seed), len(lessons)
         self.paper = options.recipe == "paper"
         self.training, self.validation = map(self._read, split(lessons, index.catalog, self.rng))
         self.taught: Ints = np.unique([lesson.concepts[0] for lesson in self.training.lessons])
-        self.hard, others = targets.negatives(index, self.taught, self.training.plain, np.random.default_rng(options.seed))
+        self.hard, others = targets.negatives(
+            index, self.taught, self.training.plain, np.random.default_rng(options.seed)
+        )
         concepts = np.concatenate([self.taught, self.hard, others])
         self.row_of = {concept: row for row, concept in enumerate(concepts.tolist())}
         self.targets = (targets.descriptions if self.paper else targets.centres)(index, concepts)
@@ -91,13 +95,19 @@ class _Trainer:
         fit.accuracy_after = float(right.mean())
         say(f"Validation accuracy after training: {fit.accuracy_after:.1%}")
 
-        if not self.paper and self.count:  # The validation phrases have done their job; now learn from them too.
+        if (
+            not self.paper and self.count
+        ):  # The validation phrases have done their job; now learn from them too.
             last = Schedule(3, schedule.learning_rate / 3, schedule.batch_size)
             some = min(len(training), 2 * len(validation))
             model.fit(lambda: validation + self.rng.sample(training, some), [], last, self.rng)
             examples = self._save(model, self.training, self.validation)
         examples.save(self.work)
-        calibration = fit_platt(logit(np.array([ranking.chance for ranking in after])), right) if self.count >= 300 else Calibration()
+        calibration = (
+            fit_platt(logit(np.array([ranking.chance for ranking in after])), right)
+            if self.count >= 300
+            else Calibration()
+        )
         update = {"query_encoder": self.index.query_encoder.spec, "training": fit, "calibration": calibration}
         return self.index.manifest.model_copy(update=update)
 
@@ -107,7 +117,10 @@ class _Trainer:
         return _Read(lessons, queries, list(map(mention_text, texts, queries)), self.linker.encode(queries))
 
     def _rank(self, read: _Read) -> list[Ranking]:
-        parts = (self.linker.by_vocabulary(read.queries[c], read.plain[c], None, 1) for c in chunks(len(read.queries)))
+        parts = (
+            self.linker.by_vocabulary(read.queries[c], read.plain[c], None, 1)
+            for c in chunks(len(read.queries))
+        )
         return [ranking for part in parts for ranking in part]
 
     def _right(self, rankings: list[Ranking]) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
@@ -115,11 +128,20 @@ class _Trainer:
         return np.array([ranking.hits[0].concept in lesson.concepts for ranking, lesson in pairs])
 
     def _labelled(self, read: _Read) -> list[Labelled]:
-        return [(text, self.row_of[lesson.concepts[0]]) for text, lesson in zip(read.mentions, read.lessons, strict=True)]
+        return [
+            (text, self.row_of[lesson.concepts[0]])
+            for text, lesson in zip(read.mentions, read.lessons, strict=True)
+        ]
 
     def _schedule(self, lessons: int, width: int) -> Schedule:
         size = min(self.options.batch_size, max(8, lessons // 8))
-        epochs = min(30, max(4 if lessons > 5_000 else 12 if width < 512 or self.paper else 9, _FEWEST_STEPS * size // lessons))
+        epochs = min(
+            30,
+            max(
+                4 if lessons > 5_000 else 12 if width < 512 or self.paper else 9,
+                _FEWEST_STEPS * size // lessons,
+            ),
+        )
         rate = 2e-4 if width < 512 else 7e-5 if width < 1_024 else 2e-5
         return Schedule(self.options.epochs or epochs, self.options.learning_rate or rate, size)
 
@@ -127,15 +149,24 @@ class _Trainer:
         if self.paper:
             return training
         rng, catalog = self.rng, self.index.catalog
-        noisy = [(misspelt(text, rng) if rng.random() < _MISSPELT_SHARE else text, row) for text, row in training]
+        noisy = [
+            (misspelt(text, rng) if rng.random() < _MISSPELT_SHARE else text, row) for text, row in training
+        ]
         replayed = rng.sample(self.hard.tolist(), min(len(self.hard), int(_REPLAYED_SHARE * len(training))))
-        return noisy + [(rng.choice(names_of(catalog, concept, 8)), self.row_of[concept]) for concept in replayed]
+        return noisy + [
+            (rng.choice(names_of(catalog, concept, 8)), self.row_of[concept]) for concept in replayed
+        ]
 
     def _save(self, model: MentionEncoder, *reads: _Read) -> Examples:
         """Write the encoder, open it as a service would, and embed the examples with it."""
         name = f"{FOLDER}/query-encoder"
         model.save(self.work / name)
-        place = {"id": name, "revision": None, "inside_index": True, "checksum": checksum_model(self.work / name)}
+        place = {
+            "id": name,
+            "revision": None,
+            "inside_index": True,
+            "checksum": checksum_model(self.work / name),
+        }
         encoder = Encoder(self.base.model_copy(update=place), self.options.device, index=self.work)
         self.index.query_encoder = encoder
         labelled = [lesson for read in reads for lesson in self._labelled(read)]
@@ -149,11 +180,15 @@ class _Trainer:
             trained=encoder.encode([text for text, _ in labelled])[order],
         )
 
-    def _fit_combination(self, examples: Examples, rankings: list[Ranking], accuracy_before: float) -> Training:
+    def _fit_combination(
+        self, examples: Examples, rankings: list[Ranking], accuracy_before: float
+    ) -> Training:
         gauge = self.linker.gauge
 
         def kinds_of(read: _Read, ranked: list[Ranking]) -> Floats:
-            return evidence(examples, gauge, read.plain, self.index.query_encoder.encode(read.mentions), ranked)
+            return evidence(
+                examples, gauge, read.plain, self.index.query_encoder.encode(read.mentions), ranked
+            )
 
         def untaught(lessons: list[Lesson]) -> Floats:
             read = self._read(lessons)

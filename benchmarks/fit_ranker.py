@@ -243,7 +243,7 @@ def fit_scores(samples, inputs, without_fold=None, decay=1e-3):
 
 
 def cross_validated(samples, inputs, **settings):
-    """For each sample: the winners' features and whether each is right, from networks that never saw its concept."""
+    """For each sample: the winners' features and whether each is right, from weights that never saw its concept."""
     rankers = [Ranker(fit_scores(samples, inputs, fold, **settings)) for fold in range(FOLDS)]
     outcomes = []
     for s in samples:

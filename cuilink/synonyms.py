@@ -138,7 +138,7 @@ class LocalSynonyms:
         """A synonym counts when it is near the phrase, and nearer than the vocabulary's own best name."""
         if not ranking.hits or (scope and not scope.concepts[concept]):
             return ranking
-        rival = float(self._gauge.distance(np.float32([ranking.hits[0].similarity]))[0])
+        rival = float(self._gauge.distance(np.array([ranking.hits[0].similarity], np.float32))[0])
         weight = _SUREST * float(sigmoid((min(rival, _HALF_TRUSTED_AT) - distance) / _SOFTNESS))
         if weight < 0.05:
             return ranking

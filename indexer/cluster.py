@@ -64,7 +64,7 @@ def _connect(address: str) -> Any:
     try:
         import ray
     except ImportError:
-        raise OptionError("--ray needs Ray: pip install 'cuilink[ray]'") from None
+        raise OptionError("--ray needs Ray: pip install ray") from None
     host, _, port = address.rpartition(":")
     if address != "auto" and not (host and port.isdecimal() and int(port) < 2**16):
         raise OptionError("--ray takes the HOST:PORT of a running cluster, or auto for this machine's")

@@ -76,7 +76,7 @@ def write_lexicon(
         word_optional=optional,
         word_prefixes=np.fromiter(map(word_prefix, words), np.uint64),
         word_name_counts=name_counts.astype(np.int32),
-        word_weights=_weights(words, name_counts / len(strings)),
+        word_weights=_weights(words, (name_counts / len(strings)).astype(np.float32)),
         word_vectors=_word_vectors(words[:_WORDS_WITH_VECTORS], encoder),
         string_word_starts=names[0],
         string_words=names[1],
@@ -102,8 +102,8 @@ def _abbreviations(names: pa.ChunkedArray, atom_string: Ints) -> Flags:
     short = pc.match_substring_regex(
         names, r"^[A-Z][A-Z0-9-]{1,6}( [sS]yndrome| [dD]isease| SYNDROME)?$"
     ).to_numpy()
-    only: Flags = np.bincount(atom_string, ~short) == 0
-    return only & (pc.utf8_is_upper(names).to_numpy().mean() < 0.5)
+    only: Flags = (np.bincount(atom_string, ~short) == 0) & (pc.utf8_is_upper(names).to_numpy().mean() < 0.5)
+    return only
 
 
 def _word_lists(texts: Iterable[str], ids: dict[str, int]) -> Lists:

@@ -38,7 +38,7 @@ def misspelt(text: str, rng: Random) -> str:
         position = rng.choice(longer)
         word = words[position]
         at = rng.randrange(1, len(word) - 1)
-        a, b = word[at : at + 2]
+        a, b = word[at], word[at + 1]
         words[position] = (
             word[:at] + rng.choice((b, a + a + b, b + a, rng.choice("aeiou") + b)) + word[at + 2 :]
         )

@@ -144,7 +144,7 @@ def test_a_build_gives_the_same_vectors(python, index, tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(OptionError, match=r"cuilink\[ray\]"), spread("auto", dict, dict.get):
+    with pytest.raises(OptionError, match="pip install ray"), spread("auto", dict, dict.get):
         pass
 
 

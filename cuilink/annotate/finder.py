@@ -1,5 +1,6 @@
 """Rank a text's proposed spans, and keep the best that do not overlap."""
 
+import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -171,9 +172,10 @@ def _without_overlaps(accepted: list[tuple[Proposal, Ranking]]) -> list[tuple[Pr
     def worth(pair: tuple[Proposal, Ranking]) -> float:
         proposal, ranking = pair
         words = sum(token.is_content for token in proposal.span.tokens)
-        return (words**0.5) * ranking.hits[0].coverage ** 3 * (
-            1 if proposal.lexical else 0.9
-        ) + 0.1 * ranking.chance
+        return (
+            math.sqrt(words) * ranking.hits[0].coverage ** 3 * (1 if proposal.lexical else 0.9)
+            + 0.1 * ranking.chance
+        )
 
     tightest: dict[int, list[Span]] = {}
     for proposal, ranking in accepted:

@@ -1,6 +1,6 @@
 """Which spans of a text are worth ranking: those made of a name's words, and likely paraphrases."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from cuilink.annotate import spans
 from cuilink.annotate.spans import Span, Token
 from cuilink.language import abbreviations, english
-from cuilink.language.words import content_words, key_of
+from cuilink.language.words import STOP_WORDS, content_words, key_of
 from cuilink.ranking.linker import Linker
 from cuilink.text import fold
+
+_SMALL_WORDS = STOP_WORDS | english.FILLERS
 
 
 class Proposal(NamedTuple):
@@ -28,7 +30,7 @@ class Proposer:
         self, text: str, context: str | None, *, paraphrases: bool = True, clauses: bool = False
     ) -> list[Proposal]:
         defined = abbreviations.find_abbreviations(context or "") | abbreviations.find_abbreviations(text)
-        tokens = spans.tokenize(text, lambda word: self._linker.reader.respell(word.lower(), word))
+        tokens = spans.tokenize(text, partial(self._word, shouting=text.isupper()))
         words = list({token.word for token in tokens if token.is_content})
         ids = self._lexicon.kin([(content_words(word) or [""])[-1] for word in words])
         in_names = {word for word, count in zip(words, self._lexicon.name_counts[ids], strict=True) if count}
@@ -57,7 +59,14 @@ class Proposer:
                 )
         return proposals
 
-    def _has_words_of_a_name(self, candidates: list[Span]) -> Iterator[bool]:
+    def _word(self, typed: str, shouting: bool) -> str:
+        """A small word in capitals ("ALL", "WAS") keeps them, and so is no stop word."""
+        word = typed.lower()
+        if typed.isupper() and not shouting and len(word) > 2 and word != "and" and word in _SMALL_WORDS:
+            return typed
+        return self._linker.reader.respell(word, typed)
+
+    def _has_words_of_a_name(self, candidates: list[Span]) -> list[bool]:
         lists = [content_words(" ".join(token.word for token in span.tokens)) for span in candidates]
         found = self._lexicon.by_key.first(np.fromiter(map(key_of, lists), np.uint64)) >= 0
         words = list({word for words in lists for word in words})
@@ -68,7 +77,7 @@ class Proposer:
         found |= several & (keys > 0) & (self._lexicon.by_family.first(keys) >= 0)
         if synonyms := self._linker.synonyms:
             found |= np.array(synonyms.knows(lists), bool)
-        return iter(found.tolist())
+        return list(found)
 
 
 def _phrase(text: str, span: Span) -> str:

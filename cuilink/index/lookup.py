@@ -25,7 +25,8 @@ class Lookup:
     @staticmethod
     def write(store: Store, name: str, keys: Hashes) -> None:
         order = np.argsort(keys, kind="stable")
-        store.write_arrays(**{f"{name}_keys": keys[order], f"{name}_rows": order.astype(np.int32)})
+        store.write_arrays(**{f"{name}_keys": keys[order]})
+        store.write_arrays(**{f"{name}_rows": order.astype(np.int32)})
 
     def first(self, keys: Hashes) -> Ints:
         """The lowest row of each key, or -1."""

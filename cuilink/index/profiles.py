@@ -28,6 +28,6 @@ class Profiles:
         """A line of concepts for each query. Among millions of names, rare neighbours can crowd these out."""
         scores = torch.from_numpy(vectors) @ self._projection @ self._prominent_centres.T
         if scope:
-            scores[:, ~scope.concepts[self._prominent]] = -np.inf
+            scores[:, torch.from_numpy(~scope.concepts[self._prominent])] = -np.inf
         nearest: Ints = self._prominent[scores.topk(min(count, len(self._prominent))).indices.numpy()]
         return nearest

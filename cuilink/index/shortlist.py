@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-import torch  # isort: skip
-import faiss
+import torch
 
 from cuilink.arrays import Flags, Floats, Ints
 from cuilink.index.catalog import Scope
 from cuilink.index.manifest import ShortlistSettings
 from cuilink.index.store import Store
-from cuilink.index.vectors import MAPPED, limit_faiss_threads
+from cuilink.index.vectors import MAPPED, faiss, limit_faiss_threads
 
 _FIRST_PASS = 1 / 25  # Of the cells.
 _PROMISE = 7.0  # Spreads added to a cell's mean score, to order the first pass.

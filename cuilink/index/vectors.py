@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 
-import torch  # isort: skip  # Before faiss, so that on Linux both use one OpenMP pool.
-import faiss
+# isort: split
+import faiss as faiss  # After torch, so that on Linux both use one OpenMP pool. Others import it from here.
 
 from cuilink.arrays import Flags, Floats, Ints
 

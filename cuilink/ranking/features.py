@@ -26,10 +26,10 @@ def describe_pairs(
     query_starts, query_of = np.flatnonzero(heads(pairs.query)), np.cumsum(heads(pairs.query)) - 1
 
     def concept_max(values: Floats) -> Floats:
-        return np.maximum.reduceat(values, concept_starts)[concept_of]
+        return np.asarray(np.maximum.reduceat(values, concept_starts)[concept_of])
 
     def behind_best(values: Floats) -> Floats:
-        return np.maximum.reduceat(values, query_starts)[query_of] - values
+        return np.asarray(np.maximum.reduceat(values, query_starts)[query_of] - values)
 
     distance = gauge.distance(pairs.cosine)
     gap = behind_best(-distance)

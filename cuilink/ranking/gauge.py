@@ -22,7 +22,8 @@ class Gauge:
         self._direction: Floats = (weights @ centred).numpy()
 
     def distance(self, cosines: Floats) -> Floats:
-        return np.clip((1 - cosines) / np.float32(self.unit), 0, 3)
+        distances: Floats = np.clip((1 - cosines) / np.float32(self.unit), 0, 3)
+        return distances
 
     def health_lead(self, vectors: Floats) -> Floats:
         """About 1 for a phrase about health and -1 for an everyday one, by ridge regression."""

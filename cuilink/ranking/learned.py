@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from cuilink.arrays import Floats, heads
+from cuilink.arrays import Flags, Floats, heads
 from cuilink.index.catalog import Scope
 from cuilink.index.examples import Examples
 from cuilink.index.folder import Index
@@ -59,7 +59,7 @@ def evidence(
     )
 
 
-def trust_inputs(kinds: Floats, gauge: Gauge, rankings: list[Ranking], allowed: Floats) -> Floats:
+def trust_inputs(kinds: Floats, gauge: Gauge, rankings: list[Ranking], allowed: Flags) -> Floats:
     """Signs that a phrase belongs to one of the `allowed` taught concepts, rather than to another or none."""
     to_example = np.where(allowed, kinds[..., 2], 3).min(1)
     taught = (kinds[..., 3] * allowed).sum(1)
@@ -97,7 +97,7 @@ class Learned:
             return rankings
         trained = self._index.query_encoder.encode(list(map(mention_text, texts, queries)))
         kinds = evidence(self._examples, self._gauge, plain, trained, rankings)
-        shares = softmax(np.where(allowed, kinds @ np.float32(self._training.evidence_weights), -np.inf))
+        shares = softmax(np.where(allowed, kinds @ self._training.evidence_weights, -np.inf))
         trusts = sigmoid(trust_inputs(kinds, self._gauge, rankings, allowed) @ self._training.trust_weights)
         revised = []
         for vector, ranking, share, trust in zip(plain, rankings, shares, trusts.tolist(), strict=True):

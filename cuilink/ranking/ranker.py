@@ -43,7 +43,7 @@ def winner_features(features: Features, table: Standings) -> Features:
 
 def is_a_name(winners: Features) -> Flags:
     """The vocabulary's own names are in its domain, whatever they are about."""
-    return (winners["exact"] > 0) & (winners["word_for_abbreviation"] == 0) & (winners["repaired"] == 0)
+    return winners["exact"] > winners["word_for_abbreviation"] + winners["repaired"]
 
 
 def sigmoid(x: Any) -> Any:

@@ -14,7 +14,7 @@ _STYLES = (("Covered rows", "#0072b2", "o"), ("All rows", "#d55e00", "s"))
 def plot_format(path: Path) -> str:
     """Raises OptionError if this plot cannot be made."""
     if find_spec("matplotlib") is None:
-        raise OptionError("--plot needs matplotlib: pip install 'cuilink[plot]'")
+        raise OptionError("--plot needs matplotlib: pip install matplotlib")
     if (suffix := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise OptionError(f"--plot: the file's name must end in .{', .'.join(_FORMATS)}")
     return suffix

@@ -39,8 +39,8 @@ def _minimise(loss: Callable[[Tensor], Tensor], prior: list[float], pull: float)
     def step() -> Tensor:
         optimiser.zero_grad()
         total = loss(weights) + pull * (weights - start).square().sum()
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         return total
 
-    optimiser.step(step)  # type: ignore[no-untyped-call]
+    optimiser.step(step)
     return [round(weight, 4) for weight in weights.tolist()]

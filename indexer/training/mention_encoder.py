@@ -96,7 +96,7 @@ class MentionEncoder(torch.nn.Module):
             for epoch in range(1, schedule.epochs + 1):
                 self.train()
                 for batch in self._batches(lessons(), schedule.batch_size, rng):
-                    self._loss(batch).backward()  # type: ignore[no-untyped-call]
+                    self._loss(batch).backward()
                     torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
                     optimiser.step()
                     optimiser.zero_grad()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from cuilink.annotate.finder import Finder, Found
+from cuilink.annotate.parts import find_parts
 from cuilink.describe import describe
 from cuilink.errors import InputError, OptionError
 from cuilink.index.catalog import Scope
@@ -128,7 +129,7 @@ class Normalizer:
             if self.llm and options.llm == "auto":
                 outcomes = consult(self.llm, self._linker, texts, rankings, scope, options.top_k)
         full = options.method == "full"
-        parts = self._finder.parts(texts, contexts, rankings, options) if full else [[] for _ in texts]
+        parts = find_parts(self._finder, texts, contexts, rankings, options) if full else [[] for _ in texts]
 
         shown = [ranking.hits[: max(options.top_k, ranking.rivals)] for ranking in rankings]
         hits = [hit for some in shown for hit in some]

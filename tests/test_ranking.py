@@ -83,6 +83,7 @@ def test_lay_and_misspelt_phrases(hpo, phrase, name):
         ("no sleep apnea", "Sleep apnea"),
         ("no loss of appetite", "Poor appetite"),
         ("came in on monday without fever", "Fever"),
+        ("mum says she never had any real trouble with her swallowing", "Dysphagia"),
     ],
 )
 def test_a_denied_finding_is_negated(hpo, phrase, name):

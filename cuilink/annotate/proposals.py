@@ -12,6 +12,7 @@ from cuilink.language.words import STOP_WORDS, content_words, key_of
 from cuilink.ranking.linker import Linker
 from cuilink.text import fold
 
+_EMPTY = english.FILLERS | english.GENERIC
 _SMALL_WORDS = STOP_WORDS | english.FILLERS
 
 
@@ -37,6 +38,7 @@ class Proposer:
         whole = dict.fromkeys(spans.clauses(tokens) if paraphrases or clauses else ())
         candidates = list(dict.fromkeys([*spans.runs(tokens), *whole, *spans.coordinations(tokens)]))
 
+        candidates = [span for span in candidates if not _is_padding(span)]
         phrases = [_phrase(text, span) for span in candidates]
         expanded = [abbreviations.expand(phrase, defined) for phrase in phrases] if defined else phrases
         named = self._catalog.find_strings([fold(phrase) for phrase in phrases]) >= 0
@@ -78,6 +80,10 @@ class Proposer:
         if synonyms := self._linker.synonyms:
             found |= np.array(synonyms.knows(lists), bool)
         return list(found)
+
+
+def _is_padding(span: Span) -> bool:
+    return all(t.word in _EMPTY or t.word.isdigit() or not t.is_content for t in span.tokens)
 
 
 def _phrase(text: str, span: Span) -> str:

@@ -86,7 +86,9 @@ class Linker:
         for query, ranking in zip(
             queries, self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS)), strict=True
         ):
-            ranking.negated = query.negated
+            ranking.negated = self.reader.is_denied(
+                query, int(self.index.catalog.atom_string[ranking.hits[0].atom])
+            )
             for hit in ranking.hits if query.notes else ():
                 hit.reason = "; ".join([hit.reason, *query.notes])
             rankings.append(settle_homonyms(self.index, self.gauge, query, ranking, scope))

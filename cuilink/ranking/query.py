@@ -11,7 +11,7 @@ import numpy as np
 from cuilink.index.folder import Index
 from cuilink.language import abbreviations, english
 from cuilink.language.negation import FACULTIES, PROBLEMS, Denial, find_denials
-from cuilink.language.words import STOP_WORDS, TOKEN, content_words, stem
+from cuilink.language.words import NEGATIVE, STOP_WORDS, TOKEN, content_words, stem
 from cuilink.semantic_types import types_of_groups
 from cuilink.text import fold
 
@@ -19,14 +19,13 @@ _DECORATION = re.compile(r"[#*\"“”_\u200b-\u200d\ufe0f\ufeff\u2600-\u27bf\U0
 _STRETCHED = re.compile(r"([a-z])\1{2,}")
 _LETTERS = re.compile(r"(?<![\w'’])[^\W\d_]{4,}(?!\w|['’][^s])")
 _HYPHENATED = re.compile(r"\b([a-z]{2,})-([a-z]{4,})\b")
-_LACK = re.compile(
-    r"^(?:(?:i )?(?:have|had) )?(?:no|zero) (?!longer|more|change|matter|one|thanks)"
-)  # Not a denial: "no appetite".
+# A "no" that is not a denial, as in "no appetite".
+_LACK = re.compile(r"^(?:(?:i )?(?:have|had) )?(?:no|zero) (?!longer|more|change|matter|one|thanks)")
 _FRAMING = (
     english.FILLERS | STOP_WORDS | {"a", "i", "currently", "states", "says", "said", "otherwise", "c", "o"}
 )
 _MAX_WORDS = 24
-_MAX_REPAIRS = 8
+_MAX_RESPELT = 32
 
 
 @dataclass
@@ -37,6 +36,7 @@ class Query:
     negated: bool = False
     repaired: bool = False
     notes: list[str] = field(default_factory=list)
+    denied: frozenset[str] = frozenset()  # Stems that stand only behind a denial midway through the phrase.
     words: list[str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -75,7 +75,7 @@ class QueryReader:
             searched = _HYPHENATED.sub(self._joined, self.respell(spelt_out, typed))
             if repaired := searched != spelt_out:
                 notes.append("spelling repaired")
-        return Query(typed, searched, context, negated, repaired, notes)
+        return Query(typed, searched, context, negated, repaired, notes, self._denied_stems(searched))
 
     def respell(self, folded: str, typed: str) -> str:
         """Short words that were typed in capitals are abbreviations, and are left alone."""
@@ -88,10 +88,10 @@ class QueryReader:
                 word = max((_STRETCHED.sub(one, word) for one in (r"\1\1", r"\1")), key=english.frequency)
             return self._lexicon.repair(word)
 
-        return _LETTERS.sub(respelt, folded, count=4 * _MAX_REPAIRS)
+        return _LETTERS.sub(respelt, folded, count=_MAX_RESPELT)
 
     def _joined(self, halves: re.Match[str]) -> str:
-        """ "Pre-auricular" becomes "preauricular" where the vocabulary writes it so."""
+        """Turn "pre-auricular" into "preauricular" where the vocabulary writes it so."""
         joined = halves[1] + halves[2]
         return joined if self._lexicon.name_counts[self._lexicon.kin([joined])[0]] > 1 else halves[0]
 
@@ -106,6 +106,24 @@ class QueryReader:
             if whole and _FRAMING.issuperset(before) and self.denies(typed, denial):
                 return typed[denial.start : denial.end].strip(" ,")
         return None
+
+    def _denied_stems(self, text: str) -> frozenset[str]:
+        denials = [denial for denial in find_denials(text) if self.denies(text, denial)]
+        if not denials or self._is_name(text):
+            return frozenset()
+        denied: list[str] = []
+        for denial in denials:
+            denied += content_words(text[denial.start : denial.end])
+            text = text[: denial.start] + " " * (denial.end - denial.start) + text[denial.end :]
+        return frozenset(map(stem, denied)) - set(map(stem, content_words(text)))
+
+    def is_denied(self, query: Query, string: int) -> bool:
+        """The name matches the phrase only in words that are denied, and has no negation of its own."""
+        if query.negated or not query.denied:
+            return query.negated
+        words = content_words(self._catalog.strings[string].as_py())
+        shared = {stem(word) for word in words if word not in english.FILLERS} & set(map(stem, query.words))
+        return bool(shared) and shared <= query.denied and NEGATIVE.isdisjoint(words)
 
     def denies(self, text: str, denial: Denial) -> bool:
         """False where the negation belongs to the concept, as in "no appetite" or "thumb absent"."""

@@ -13,7 +13,7 @@ from cuilink.language.english import FILLERS
 from cuilink.language.words import key_of, stem_hash
 from cuilink.ranking.query import Query
 
-NEAREST = 40
+_NEAREST = 40
 _SUBSET_WORDS = 7
 _BY_WORDS = 12
 _CONCEPTS = 20
@@ -23,7 +23,7 @@ _PROMINENT_NAMES = 4
 
 @dataclass(frozen=True)
 class Pairs:
-    """A row for each candidate name of each query, grouped by query and concept, nearest name first."""
+    """A row for each candidate name of each query."""
 
     query: Ints
     string: Ints
@@ -31,43 +31,42 @@ class Pairs:
     concept: Ints
     cosine: Floats
 
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Pairs":
+    def __getitem__(self, rows: Ints | Flags) -> "Pairs":
         return Pairs(
             self.query[rows], self.string[rows], self.atom[rows], self.concept[rows], self.cosine[rows]
         )
 
-    def __add__(self, other: "Pairs") -> "Pairs":
-        """The union, in order."""
-        both = Pairs(
-            *(
-                np.concatenate(columns)
-                for columns in zip(vars(self).values(), vars(other).values(), strict=True)
-            )
-        )
-        both = both[np.lexsort((both.string, -both.cosine, both.query.astype(np.int64) << 32 | both.concept))]
-        return both[heads(both.query, both.concept, both.string)]
+
+def _concatenated(parts: Iterable[Pairs]) -> Pairs:
+    return Pairs(*map(np.concatenate, zip(*(vars(pairs).values() for pairs in parts), strict=True)))
+
+
+def _union(*parts: Pairs) -> Pairs:
+    """Grouped by query and concept, nearest name first."""
+    pairs = _concatenated(parts)
+    pairs = pairs[
+        np.lexsort((pairs.string, -pairs.cosine, pairs.query.astype(np.int64) << 32 | pairs.concept))
+    ]
+    return pairs[heads(pairs.query, pairs.concept, pairs.string)]
 
 
 def retrieve(
     index: Index, queries: list[Query], vectors: Floats, scope: Scope | None, concepts: int = 1
 ) -> Pairs:
     """At least `concepts` concepts a query, where the scope has that many."""
-    dense = nearest_concepts(index, vectors, scope, concepts, NEAREST)
-    dense = dense + dense[:0]
+    dense = _union(nearest_concepts(index, vectors, scope, concepts, _NEAREST))
     first = heads(dense.query, dense.concept)
     leaders = dense[first]
     order = np.lexsort((-leaders.cosine, leaders.query))
     kept = np.empty(len(order), bool)
     kept[order] = places(leaders.query[order]) < max(_CONCEPTS, concepts)
-    pairs = dense[kept[np.cumsum(first) - 1]] + pairs_of(index, vectors, *_by_words(index, queries), scope)
+    dense = dense[kept[np.cumsum(first) - 1]]
 
     prominent = index.profiles.nearest_prominent(vectors, _PROMINENT, scope)
     atoms, owner = index.catalog.atoms_of_concepts(prominent.ravel(), scope)
-    wanted = (owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms])[
-        places(owner) < _PROMINENT_NAMES
-    ]
-    wanted = np.setdiff1d(wanted, pairs.query.astype(np.int64) << 32 | pairs.string)
-    return pairs + pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope)
+    names = owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms]
+    wanted = np.unique(np.concatenate([names[places(owner) < _PROMINENT_NAMES], *_by_words(index, queries)]))
+    return _union(dense, _pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope))
 
 
 def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concepts: int, k: int) -> Pairs:
@@ -83,10 +82,10 @@ def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concept
         done = (np.bincount(distinct, minlength=len(vectors)) >= concepts) | (k >= available)
         found.append(pairs[done[pairs.query]])
         waiting, k, sure = waiting[~done[waiting]], 4 * k, 4 * sure
-    return Pairs(*map(np.concatenate, zip(*(vars(pairs).values() for pairs in found), strict=True)))
+    return _concatenated(found)
 
 
-def pairs_of(index: Index, vectors: Floats, query: Ints, strings: Ints, scope: Scope | None) -> Pairs:
+def _pairs_of(index: Index, vectors: Floats, query: Ints, strings: Ints, scope: Scope | None) -> Pairs:
     """For strings that are already chosen; `query` is sorted."""
     column = places(query)
     rows = np.full((len(vectors), column.max(initial=0) + 1), -1)
@@ -100,8 +99,11 @@ def with_atoms(index: Index, query: Ints, strings: Ints, cosines: Floats, scope:
     return Pairs(query[owner], strings[owner], atoms, concepts, cosines[owner])[heads(owner, concepts)]
 
 
-def _by_words(index: Index, queries: list[Query]) -> tuple[Ints, Ints]:
-    """Names made of a subset of the query's stems, or of words that stand for them; largest subsets first."""
+def _by_words(index: Index, queries: list[Query]) -> list[Ints]:
+    """Names made of a subset of the query's stems, or of words that stand for them; largest subsets first.
+
+    Each is packed as `query << 32 | string`.
+    """
     telling = [sorted(query.words, key=FILLERS.__contains__)[:_SUBSET_WORDS] for query in queries]
     families = iter(
         index.lexicon.families[index.lexicon.kin([word for words in telling for word in words])].tolist()
@@ -111,13 +113,12 @@ def _by_words(index: Index, queries: list[Query]) -> tuple[Ints, Ints]:
     for number, query in enumerate(queries):
         if len(query.words) > _SUBSET_WORDS:
             by_stem[number] = np.insert(by_stem[number], 0, key_of(query.words))
-    found = []
+    found: list[Ints] = []
     for lookup, keys in ((index.lexicon.by_key, by_stem), (index.lexicon.by_family, by_family)):
         strings, position = lookup.all(np.concatenate(keys), limit=6)
         owner = np.repeat(np.arange(len(queries)), [len(some) for some in keys])[position]
         found.append((owner << 32 | strings)[places(owner) < _BY_WORDS])
-    both = np.unique(np.concatenate(found))
-    return both >> 32, both & 0xFFFFFFFF
+    return found
 
 
 def _subset_keys(hashes: Iterable[int]) -> Hashes:

@@ -1,6 +1,7 @@
 """Embed the strings shard by shard. Finished shards survive a kill, and an earlier index saves work."""
 
 import hashlib
+import math
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +28,7 @@ from indexer.workspace import PLAN, flush
 Embed = Callable[[Iterable[list[str]]], Iterator[Floats]]
 
 _BATCH_TEXTS = {"cpu": 4_096, "cuda": 65_536}
-_METADATA_BYTES = 450  # For each string, besides its vector; measured at about two thirds of this.
+_METADATA_BYTES = 450  # For each string, besides its vector.
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Shards:
             )
         say(
             f"{len(self._strings):,} distinct strings: {new:,} to embed, {pending - new:,} from the previous "
-            f"index, {len(self._strings) - pending:,} done earlier. About {needed / 1e9:.1f} GB of disk."
+            f"index, {len(self._strings) - pending:,} done earlier. About {math.ceil(needed / 1e6):,} MB of disk."
         )
         if new:
             rows = np.concatenate(list(self._new.values()))
@@ -92,7 +93,7 @@ class Shards:
             started = time.perf_counter()
             self._encoder.encode(sample)
             minutes = (time.perf_counter() - started) * new / len(sample) / 60
-            estimate = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes:.1f} minutes"
+            estimate = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{math.ceil(minutes)} min"
             precision = str(self._encoder.dtype).removeprefix("torch.")
             say(
                 f"Embedding with {self._encoder.spec.id} ({self._encoder.device}, {precision}): about {estimate}."

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from cuilink.arrays import Floats, Ints
 from cuilink.data import anchor_phrases
 from cuilink.encoder import Encoder
 from cuilink.index import vectors as exact
 from cuilink.index.manifest import ShortlistSettings
+from cuilink.index.search import Search
 from cuilink.index.shortlist import Shortlist, shortlist_path
 from cuilink.index.store import Store, take
 from cuilink.index.vectors import Vectors, faiss, limit_faiss_threads
@@ -22,7 +24,7 @@ from indexer.shards import write_faiss
 
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
-_SIZES = (64, 96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
+_SIZES = (96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
 _VARIANCE_KEPT = 0.975
 _CODES = 128  # Of four bits each; more where each would otherwise cover over four dimensions.
 _ROUNDS = 8
@@ -39,10 +41,10 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
     queries = encoder.encode(_trial_phrases(strings))
     nearest = vectors.scan(queries, 1)
     best = vectors.cosines(queries, nearest)[:, 0]
-    shortlist = Shortlist(work)
-    settings = shortlist.settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
+    settings = Shortlist(work).settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
+    search = Search(work, vectors, settings)
     for settings.size in _SIZES:
-        found = vectors.cosines(queries, shortlist.propose(queries, settings, 1, 1)).max(1)
+        found = np.concatenate([search.nearest(some, 1)[1][:, 0] for some in np.array_split(queries, 16)])
         if (misses := int((found < best).sum())) <= 2 * _MISSES:
             settings.agreement = 1 - misses / len(queries)
             say(
@@ -92,7 +94,7 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     sums, squares = torch.zeros(cells, dimensions), torch.zeros(cells)
     with bar("Compressing", len(vectors), "vectors") as progress:
         for shard in vectors.shards:
-            rotated = (torch.from_numpy(shard) - mean) @ rotation
+            rotated = (from_dlpack(shard) - mean) @ rotation
             cell_of.append(_nearest(rotated, centroids, dtype).numpy())
             sums.index_add_(0, torch.from_numpy(cell_of[-1]), rotated)
             squares.index_add_(0, torch.from_numpy(cell_of[-1]), rotated.square().sum(1))

@@ -13,6 +13,8 @@ from cuilink.index.vectors import Vectors
 
 _SLACK = 8  # Rows beyond k, so that rounding in the first pass cannot change the k best.
 _FEW_ROWS = 8_192  # A filter that keeps no more is scanned exactly.
+_FILTERED_WIDENING = 4  # Under a filter the best rows lie far off and close together.
+_CROWDED_SIZE = 2_048  # For a query among so many near copies that the codes cannot order them.
 
 
 class Search:
@@ -38,14 +40,21 @@ class Search:
         """
         if scope and not scope.count:
             return np.empty((len(queries), 0), np.int64), np.empty((len(queries), 0), np.float32)
-        rows = self._propose(queries, k + _SLACK, sure, scope)
+        if self._gpu and scope is None and k + _SLACK <= GpuFlat.MAX_K:  # The GPU would ignore a filter.
+            return self._rescored(queries, self._gpu.propose(queries, k + _SLACK), k)
+        if not self._shortlist or not self.settings or (scope and scope.count <= _FEW_ROWS):
+            return self._rescored(
+                queries, self.vectors.scan(queries, k + _SLACK, scope.strings if scope else None), k
+            )
+        size = max(self.settings.size, k + _SLACK, 4 * sure) * (_FILTERED_WIDENING if scope else 1)
+        proposed, crowded = self._shortlist.propose(queries, self.settings, size, sure, scope)
+        rows, cosines = self._rescored(queries, proposed, k)
+        if crowded.any() and size < _CROWDED_SIZE:
+            proposed, _ = self._shortlist.propose(queries[crowded], self.settings, _CROWDED_SIZE, sure, scope)
+            rows[crowded], cosines[crowded] = self._rescored(queries[crowded], proposed, k)
+        return rows, cosines
+
+    def _rescored(self, queries: Floats, rows: Ints, k: int) -> tuple[Ints, Floats]:
         cosines = self.vectors.cosines(queries, rows)
         order = np.lexsort((rows, -cosines))[:, :k]
         return np.take_along_axis(rows, order, 1), np.take_along_axis(cosines, order, 1)
-
-    def _propose(self, queries: Floats, k: int, sure: int, scope: Scope | None) -> Ints:
-        if self._gpu and scope is None and k <= GpuFlat.MAX_K:  # The GPU would ignore a filter.
-            return self._gpu.propose(queries, k)
-        if not self._shortlist or not self.settings or (scope and scope.count <= _FEW_ROWS):
-            return self.vectors.scan(queries, k, scope.strings if scope else None)
-        return self._shortlist.propose(queries, self.settings, k, sure, scope)

@@ -19,7 +19,6 @@ from cuilink.index.vectors import MAPPED, faiss, limit_faiss_threads
 _FIRST_PASS = 1 / 25  # Of the cells.
 _PROMISE = 7.0  # Spreads added to a cell's mean score, to order the first pass.
 _ADAPTATION = 0.6  # How far the bar follows a query's own best score rather than the typical one.
-_FILTERED_WIDENING = 4  # Under a filter the best rows lie far off and close together.
 
 
 def shortlist_path(index: Path) -> Path:
@@ -36,22 +35,21 @@ class Shortlist:
         self._codes: Any = faiss.read_index(str(shortlist_path(index)), MAPPED)
 
     def propose(
-        self, queries: Floats, settings: ShortlistSettings, k: int, sure: int, scope: Scope | None = None
-    ) -> Ints:
-        size = max(settings.size, k, 4 * sure)
+        self, queries: Floats, settings: ShortlistSettings, size: int, sure: int, scope: Scope | None = None
+    ) -> tuple[Ints, Flags]:
+        """`size` rows a query, and whether the last of them scores too close to the first to tell them apart."""
         rotated, expected = self._place(queries)
-        if scope:  # The cells' means say nothing about the rows that a filter keeps, so all are scanned.
-            return self._scan(rotated, np.ones(expected.shape, bool), size * _FILTERED_WIDENING, scope)[1]
-        first = self._first_cells(expected)
-        scores, rows = self._scan(rotated, first, size)
+        # The cells' means say nothing about the rows that a filter keeps, so then all are scanned.
+        first = np.ones(expected.shape, bool) if scope else self._first_cells(expected)
+        scores, rows = self._scan(rotated, first, size, scope)
         bar = np.maximum(scores[:, sure - 1], -2)
         second = ~first & (self._distances(expected, bar, settings.typical) <= settings.reach)
         if second.any():
-            scores, rows = (
-                np.hstack(both)
-                for both in zip((scores, rows), self._scan(rotated, second, size), strict=True)
-            )
-        return np.take_along_axis(rows, np.argsort(-scores, axis=1, kind="stable")[:, :size], 1)
+            more = self._scan(rotated, second, size)
+            scores, rows = np.hstack([scores, more[0]]), np.hstack([rows, more[1]])
+            order = np.argsort(-scores, axis=1, kind="stable")[:, :size]
+            scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
+        return rows, (rows[:, -1] >= 0) & (scores[:, -1] > scores[:, 0] - self._spreads.mean())
 
     def settings_for(self, queries: Floats, cells: Ints, misses: int) -> ShortlistSettings:
         """The least reach at which all but `misses` of the queries scan the cell given for them."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 # isort: split
 import faiss as faiss  # After torch, so that on Linux both use one OpenMP pool. Others import it from here.
@@ -14,8 +15,8 @@ from cuilink.arrays import Flags, Floats, Ints
 
 SHARD_ROWS = 65_536
 MAPPED = faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY
-_BLOCK_ROWS = 16_384
-_QUERIES_AT_ONCE = 512
+_BLOCK_ROWS = 8_192
+_QUERIES_AT_ONCE = 4_096
 
 
 def limit_faiss_threads() -> None:
@@ -38,11 +39,15 @@ def _products(queries: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
 
 class Vectors:
     def __init__(self, index: Path) -> None:
-        self._mapped = [faiss.read_index(str(path), MAPPED) for path in sorted(index.glob("vectors/*.faiss"))]
+        paths = sorted(index.glob("vectors/*.faiss"))
+        self._mapped = [faiss.read_index(str(path), MAPPED) for path in paths]
         self.dimensions: int = self._mapped[0].d
+        # Mapped a second time for reading in order: faiss turns read-ahead off, which suits only rescoring.
         self.shards: list[Floats] = [
-            faiss.rev_swig_ptr(shard.get_xb(), shard.ntotal * shard.d).reshape(-1, shard.d)
-            for shard in self._mapped
+            np.asarray(np.memmap(path, np.uint8, "r"))[-4 * shard.ntotal * shard.d :]
+            .view(np.float32)
+            .reshape(-1, shard.d)
+            for path, shard in zip(paths, self._mapped, strict=True)
         ]
         self._shard_rows = len(self.shards[0])
         self._count = sum(map(len, self.shards))
@@ -80,7 +85,7 @@ class Vectors:
         for some in torch.from_numpy(queries).split(_QUERIES_AT_ONCE):
             best, rows = torch.empty(len(some), 0), torch.empty(len(some), 0, dtype=torch.int64)
             for block_rows, block in self._blocks(allowed):
-                scores, at = _products(some, torch.from_numpy(block)).topk(min(k, len(block)), sorted=False)
+                scores, at = _products(some, from_dlpack(block)).topk(min(k, len(block)), sorted=False)
                 best, rows = (
                     torch.cat([best, scores], 1),
                     torch.cat([rows, torch.from_numpy(block_rows)[at]], 1),

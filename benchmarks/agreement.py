@@ -50,14 +50,15 @@ def search_row(name, index, phrases):
         agreed.append(f"{100 * np.mean(np.concatenate(parts[0]) >= np.concatenate(parts[1])):.2f}")
     shortlist = Shortlist(index.folder)
     share = shortlist.share_scanned(shortlist.trial(queries, settings.typical)[1], settings.reach)
-    return [name, len(index.vectors), len(phrases), *agreed, round(100 * share, 1), settings.size]
+    crowded = shortlist.propose(queries, settings, settings.size, 1)[1].mean()
+    return [name, len(index.vectors), len(phrases), *agreed, 100 * share, settings.size, 100 * float(crowded)]
 
 
 def precision_rows(bench, phrases):
     for model in ("bert", "minilm", "mpnet"):
         spec = describe_model(MODELS[model], "cls" if model == "bert" else None)
         fast, full = Encoder(spec), Encoder(spec, dtype=torch.float32)
-        cosines = (fast.encode(phrases[:1_000]) * full.encode(phrases[:1_000])).sum(1)
+        cosines = (fast.encode(phrases[:500]) * full.encode(phrases[:500])).sum(1)
         scores = ["", ""]
         if model != "bert":
             index, gold = Index(bench.folder("open", model)), read_gold(bench.data / TEST["psytar"][0])
@@ -69,7 +70,7 @@ def precision_rows(bench, phrases):
 
 
 def needed(bench):
-    """The largest share of rows scanned, and the longest shortlist, that real vectors needed."""
+    """For each set of real vectors: the share of rows scanned, the rows rescored, and the share of crowded queries."""
     if not (bench.work / "needed.json").exists():
         run(bench)
     return json.loads((bench.work / "needed.json").read_text())
@@ -83,10 +84,20 @@ def run(bench: Bench) -> None:
     ]
     kept = [f"{share} {kind}" for share in ("10%", "0.1%") for kind in ("random", "one topic")]
     table(
-        ["Top-1 agreement, %", "Vectors", "Queries", "No filter", *kept, "Rows scanned, %", "Rescored"], rows
+        [
+            "Top-1 agreement, %",
+            "Vectors",
+            "Queries",
+            "No filter",
+            *kept,
+            "Rows scanned, %",
+            "Rescored",
+            "Crowded, %",
+        ],
+        rows,
     )
     (bench.work / "needed.json").write_text(
-        json.dumps([max(row[-2] for row in rows) / 100, max(row[-1] for row in rows)])
+        json.dumps({row[0]: [row[-3] / 100, row[-2], row[-1] / 100] for row in rows})
     )
     table(
         ["Against fp32", "Mean cosine", "Least", "psytar top-1, fast", "fp32"],

@@ -31,17 +31,20 @@ def built(bench, size):
     return out, *json.loads(record.read_text())
 
 
-def widen(bench, index, phrases):
-    """Derived vectors cluster too easily, so make the index scan and rescore as much as real ones needed."""
-    share, size = agreement.needed(bench)
+def widen(index, phrases, share, size, crowded):
+    """Make the index do the work that real vectors needed: rows scanned, rows rescored, and crowded queries."""
     manifest, shortlist = read_manifest(index), Shortlist(index)
-    settings = manifest.shortlist
-    _, distances = shortlist.trial(Encoder(manifest.query_encoder).encode(phrases[:500]), settings.typical)
+    queries = Encoder(manifest.query_encoder).encode(phrases[:500])
+    settings = manifest.shortlist = shortlist.settings_for(
+        queries, np.zeros(len(queries), int), len(queries) - 1
+    )
+    distances, settings.size = shortlist.trial(queries)[1], size
     while shortlist.share_scanned(distances, settings.reach) < share:
         settings.reach += 0.02
-    settings.size = max(settings.size, size)
+    while shortlist.propose(queries, settings, size, 1)[1].mean() > crowded:
+        settings.crowding *= 0.9
+    settings.crowding /= 0.9
     (index / MANIFEST).write_text(manifest.model_dump_json())
-    return shortlist.share_scanned(distances, settings.reach)
 
 
 def serve(index, phrases):
@@ -54,7 +57,7 @@ def serve(index, phrases):
     started = time.perf_counter()
     with Server(index) as server:
         ready = time.perf_counter() - started
-        post_each(server.port, "/normalize", [{"phrases": phrases[-500:]}])
+        post_each(server.port, "/normalize", [{"phrases": phrases[-1_000:]}])
         batch = 2_000 / post_each(server.port, "/normalize", [{"phrases": phrases[:2_000]}])[0]
         times = post_each(
             server.port, "/normalize", [{"phrases": [phrase]} for phrase in phrases[2_000:2_500]]
@@ -84,35 +87,35 @@ def read_seconds(release):
 def run(bench: Bench) -> None:
     phrases = bench.real_phrases()
     index, _, build_memory = built(bench, FULL_SIZE)
-    share = widen(bench, index, phrases)
-    ours = serve(index, phrases)
+    runs = {}
+    for name, work in agreement.needed(bench).items():
+        widen(index, phrases, *work)
+        runs[f"{work[0]:.0%} scanned, as for {name}"] = serve(index, phrases)
     (batch, one), _, _ = apart(baseline.measure, index, phrases)
+
+    def row(label, key, scale=1, ratio=None, plain=""):
+        cells = (
+            f"{scale * run[key]:.1f}" + (f" ({ratio(run[key]):.1f}x)" if ratio else "")
+            for run in runs.values()
+        )
+        return [label, plain, *cells]
+
+    table(
+        [f"{FULL_SIZE:,} x 768, bert-base-uncased", "Baseline", *runs],
+        [
+            row("Batch through HTTP, phrases/s", "batch", 1, lambda rate: rate / batch, batch),
+            row("One phrase through HTTP, median ms", "median", 1e3, lambda took: one / took, 1e3 * one),
+            row("One phrase, p99 ms", "p99", 1e3),
+            row("32 clients, phrases/s", "clients", 1, lambda rate: rate / batch, batch),
+            row("Private memory of the server, MB", "memory"),
+            row("Start to ready, s", "ready"),
+        ],
+    )
     (embedded, plain), _, _ = apart(
         embedding_rates, random.Random(0).sample(generated.real_strings(bench), 4_096)
     )
-    table(
-        [
-            f"{FULL_SIZE:,} x 768, bert-base-uncased, {share:.0%} of rows scanned",
-            "cuilink",
-            "Baseline",
-            "Ratio",
-        ],
-        [
-            ["Batch through HTTP, phrases/s", ours["batch"], batch, ours["batch"] / batch],
-            ["One phrase through HTTP, median ms", 1e3 * ours["median"], 1e3 * one, one / ours["median"]],
-            ["One phrase through HTTP, p99 ms", 1e3 * float(ours["p99"]), "", ""],
-            [
-                "32 clients, phrases/s; against the baseline's batch",
-                ours["clients"],
-                batch,
-                ours["clients"] / batch,
-            ],
-            ["Private memory of the server, MB", ours["memory"], "", ""],
-            ["Start to ready, s", ours["ready"], "", ""],
-            ["Build: embedding real names, per s", embedded, plain, embedded / plain],
-            ["Build: private memory, MB", build_memory, "", ""],
-        ],
-    )
+    print(f"Embedding real names: {embedded:.0f}/s against {plain:.1f}/s ({embedded / plain:.1f}x).")
+    print(f"Private memory of the build: {build_memory} MB.\n")
 
 
 def growth(bench: Bench, sizes=SIZES) -> None:
@@ -120,7 +123,7 @@ def growth(bench: Bench, sizes=SIZES) -> None:
     for size in sizes:
         index, build_seconds, build_memory = built(bench, size)
         reading = apart(read_seconds, generated.write_release(bench, size))[0]
-        widen(bench, index, phrases)
+        widen(index, phrases, *max(agreement.needed(bench).values()))
         ours = serve(index, phrases)
         disk = sum(record.bytes for record in read_manifest(index).files.values()) / 1e9
         rows.append(

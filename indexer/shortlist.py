@@ -24,7 +24,7 @@ from indexer.shards import write_faiss
 
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
-_SIZES = (96, 128, 192, 256, 384, 512, 768, 1_024, 2_048)
+_SIZES = (96, 128, 192, 256, 512, 1_024, 2_048, 4_096)
 _VARIANCE_KEPT = 0.975
 _CODES = 128  # Of four bits each; more where each would otherwise cover over four dimensions.
 _ROUNDS = 8
@@ -36,16 +36,21 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
     if len(vectors) <= exact.SHARD_ROWS:
         return None
     limit_faiss_threads()
-    cell_of = _compress(work, vectors, encoder.dtype if encoder.device.type == "cpu" else torch.float32)
-    say("Choosing search settings against exact search")
+    say("Searching trial phrases exactly, to choose search settings")
     queries = encoder.encode(_trial_phrases(strings))
     nearest = vectors.scan(queries, 1)
-    best = vectors.cosines(queries, nearest)[:, 0]
+    cell_of = _compress(
+        work, vectors, queries, encoder.dtype if encoder.device.type == "cpu" else torch.float32
+    )
     settings = Shortlist(work).settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
-    search = Search(work, vectors, settings)
+    search, best = Search(work, vectors, settings), vectors.cosines(queries, nearest)[:, 0]
     for settings.size in _SIZES:
-        found = np.concatenate([search.nearest(some, 1)[1][:, 0] for some in np.array_split(queries, 16)])
-        if (misses := int((found < best).sum())) <= 2 * _MISSES:
+        misses = 0
+        for some in np.array_split(np.arange(len(queries)), 16):
+            misses += int((search.nearest(queries[some], 1)[1][:, 0] < best[some]).sum())
+            if misses > 2 * _MISSES:
+                break
+        else:
             settings.agreement = 1 - misses / len(queries)
             say(
                 f"Scanning {settings.scanned:.0%} of the rows and rescoring {settings.size}: "
@@ -68,7 +73,7 @@ def _trial_phrases(strings: pa.Array) -> list[str]:
     return list(phrases)
 
 
-def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
+def _compress(work: Path, vectors: Vectors, queries: Floats, dtype: torch.dtype) -> Ints:
     """Write the shortlist's files. Returns each row's cell."""
     cells = 2 ** round(math.log2(1.5 * math.sqrt(len(vectors))))
     rng = np.random.default_rng(0)
@@ -76,8 +81,9 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
         vectors.take(rng.choice(len(vectors), min(len(vectors), 48 * cells), replace=False))
     )
     mean = sample.mean(0)
+    likely = torch.cat([torch.from_numpy(queries), sample[: 2 * len(queries)]])
     sample -= mean
-    rotation = _rotation(sample, rng)
+    rotation, for_queries = _maps(sample[:32_768], likely)
     sample = sample @ rotation
     centroids = _cluster(sample, cells, dtype)
 
@@ -104,7 +110,7 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     means = sums / sizes.clamp(min=1)[:, None]
     variances = (squares / sizes.clamp(min=1) - means.square().sum(1)).clamp(min=0)
     Store(work).write_arrays(
-        shortlist_rotation=rotation.numpy(),
+        shortlist_rotation=for_queries.numpy(),
         shortlist_means=means.numpy(),
         shortlist_spreads=((variances + 0.01 * variances.mean() + 1e-9) / dimensions).sqrt().numpy(),
         shortlist_sizes=sizes.numpy(),
@@ -113,14 +119,25 @@ def _compress(work: Path, vectors: Vectors, dtype: torch.dtype) -> Ints:
     return np.concatenate(cell_of)
 
 
-def _rotation(centred: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-    """Onto the leading principal axes, then turned at random so that every code carries an equal share."""
-    variances, axes = (part.flip(-1) for part in torch.linalg.eigh(centred.T @ centred))
+def _maps(centred: torch.Tensor, queries: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """A map for rows and one for queries that keep their inner products in fewer dimensions.
+
+    Like principal axes, but a direction also counts by how far queries reach along it. That matters for an
+    encoder whose vectors all lean one way. A random turn then gives every code an equal share.
+    """
+
+    def root(vectors: torch.Tensor) -> torch.Tensor:
+        values, axes = torch.linalg.eigh(vectors.double().T @ vectors.double() / len(vectors))
+        result: torch.Tensor = axes * values.clamp(min=1e-12).sqrt() @ axes.T
+        return result
+
+    of_rows, of_queries = root(centred), root(queries)
+    left, variances, right = torch.linalg.svd(of_queries @ of_rows)
     enough = int((variances.cumsum(0) < _VARIANCE_KEPT * variances.sum()).sum()) + 1
-    dimensions = min(_CODES * math.ceil(enough / _CODES), len(variances) // 4 * 4)
-    turn: Floats = rng.standard_normal((dimensions, dimensions), np.float32)
-    rotation: torch.Tensor = axes[:, :dimensions] @ torch.linalg.qr(torch.from_numpy(turn))[0]
-    return rotation
+    kept = min(_CODES * math.ceil(enough / _CODES), len(variances) // 4 * 4)
+    turn = torch.linalg.qr(torch.from_numpy(np.random.default_rng(0).standard_normal((kept, kept))))[0]
+    scaled = variances[:kept, None] ** -0.5 * turn
+    return (of_queries @ left[:, :kept] @ scaled).float(), (of_rows @ right.T[:, :kept] @ scaled).float()
 
 
 def _code_count(dimensions: int) -> int:

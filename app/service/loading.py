@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def open_warm(index: IndexSettings, llm: Llm | None) -> Normalizer:
         normalizer = thread.submit(resolved.open, llm).result()
         for method in (normalizer.normalize, normalizer.annotate):
             thread.submit(method, _WARM_UP).result()
+    threading.Thread(target=normalizer.index.vectors.warm, daemon=True).start()
     return normalizer
 
 

@@ -41,14 +41,17 @@ class Finder:
         self._complaints = self._catalog.with_types(_COMPLAINT_TYPES)
 
     def mentions(self, texts: Sequence[str], options: SearchOptions) -> list[list[Found]]:
-        return self.find(texts, [self.proposer.propose(text, None) for text in texts], options)
+        proposed = [self.proposer.propose(text, None) for text in texts]
+        paraphrases = {p.phrase for some in proposed for p in some if not p.lexical}
+        near = self._near(paraphrases, self._catalog.scope(options))
+        return self.find(
+            texts, [[p for p in some if p.lexical or p.phrase in near] for some in proposed], options
+        )
 
     def find(
         self, texts: Sequence[str], proposed: list[list[Proposal]], options: SearchOptions
     ) -> list[list[Found]]:
         scope = self._catalog.scope(options)
-        near = self._near({p.phrase for some in proposed for p in some if not p.lexical}, scope)
-        proposed = [[p for p in some if (p.lexical or p.phrase in near)] for some in proposed]
         asked: dict[tuple[int, str], str] = {}
         for number, (text, some) in enumerate(zip(texts, proposed, strict=True)):
             for span, phrase, *_ in some:

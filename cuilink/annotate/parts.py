@@ -37,9 +37,10 @@ def _propose(finder: Finder, text: str, context: str | None, ranking: Ranking) -
     """Nothing, where the phrase is plainly about one concept."""
     if not ranking.hits or ranking.refused or (ranking.hits[0].coverage > 0.99 and not ranking.negated):
         return []
-    if _JOINED.search(text) or (not ranking.negated and find_denials(text)):
-        return finder.proposer.propose(text, context, paraphrases=False, clauses=True)
-    if ranking.hits[0].coverage >= COVERAGE or " " not in text:
+    denies = not ranking.negated and bool(find_denials(text))
+    joined = denies or bool(_JOINED.search(text))
+    if not joined and (ranking.hits[0].coverage >= COVERAGE or " " not in text):
         return []
-    names = finder.proposer.propose(text, context, paraphrases=False)
-    return names if names and min(p.span.end for p in names) < max(p.span.start for p in names) else []
+    spans = finder.proposer.propose(text, context, paraphrases=False, clauses=joined)
+    apart = spans and min(p.span.end for p in spans) < max(p.span.start for p in spans)
+    return spans if denies or apart or any(p.span.assembled for p in spans) else []

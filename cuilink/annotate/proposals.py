@@ -50,7 +50,10 @@ class Proposer:
                 proposals.append(Proposal(span, phrase, lexical=True))
             elif (
                 span in whole and any(t.word in in_names or english.plainness(t.word) for t in span.tokens)
-            ) or ((span.assembled or (paraphrases and span.end in ends)) and _may_paraphrase(span, in_names)):
+            ) or (
+                (span.end in ends and (paraphrases or (span.assembled and len(span.tokens) < 4)))
+                and _may_paraphrase(span, in_names)
+            ):
                 proposals.append(
                     Proposal(
                         span,

@@ -26,6 +26,7 @@ class ShortlistSettings(BaseModel):
     reach: float  # How many of its spreads a cell may lie from the best row so far, and still be scanned.
     typical: float  # The trial queries' mean best score.
     size: int  # Rows rescored from the exact vectors.
+    crowding: float  # If those rows score within this of each other, many more are rescored.
     scanned: float  # The share of the rows that a trial query scanned, on average.
     agreement: float  # With exact search, on the build's own trial queries.
 

@@ -17,12 +17,18 @@ from cuilink.index.store import Store
 from cuilink.index.vectors import MAPPED, faiss, limit_faiss_threads
 
 _FIRST_PASS = 1 / 25  # Of the cells.
+_SPLIT = 4
 _PROMISE = 7.0  # Spreads added to a cell's mean score, to order the first pass.
 _ADAPTATION = 0.6  # How far the bar follows a query's own best score rather than the typical one.
 
 
 def shortlist_path(index: Path) -> Path:
     return Store(index).folder / "shortlist.faiss"
+
+
+def _best(scores: Floats, rows: Ints, size: int) -> tuple[Floats, Ints]:
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :size]
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
 
 
 class Shortlist:
@@ -46,10 +52,8 @@ class Shortlist:
         second = ~first & (self._distances(expected, bar, settings.typical) <= settings.reach)
         if second.any():
             more = self._scan(rotated, second, size)
-            scores, rows = np.hstack([scores, more[0]]), np.hstack([rows, more[1]])
-            order = np.argsort(-scores, axis=1, kind="stable")[:, :size]
-            scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
-        return rows, (rows[:, -1] >= 0) & (scores[:, -1] > scores[:, 0] - self._spreads.mean())
+            scores, rows = _best(np.hstack([scores, more[0]]), np.hstack([rows, more[1]]), size)
+        return rows, (rows[:, -1] >= 0) & (scores[:, -1] > scores[:, 0] - settings.crowding)
 
     def settings_for(self, queries: Floats, cells: Ints, misses: int) -> ShortlistSettings:
         """The least reach at which all but `misses` of the queries scan the cell given for them."""
@@ -57,7 +61,13 @@ class Shortlist:
         reach = max(0.0, float(np.sort(distances[np.arange(len(cells)), cells])[-1 - misses]) + 1e-3)
         scanned = self.share_scanned(distances, reach)
         return ShortlistSettings(
-            cells=len(self._sizes), reach=reach, typical=typical, size=0, scanned=scanned, agreement=0
+            cells=len(self._sizes),
+            reach=reach,
+            typical=typical,
+            size=0,
+            crowding=float(self._spreads.mean()),
+            scanned=scanned,
+            agreement=0,
         )
 
     def trial(self, queries: Floats, typical: float | None = None) -> tuple[float, Floats]:
@@ -91,6 +101,11 @@ class Shortlist:
         self, rotated: Floats, chosen: Flags, size: int, scope: Scope | None = None
     ) -> tuple[Floats, Ints]:
         limit_faiss_threads()
+        if len(chosen) == 1 and (threads := min(faiss.omp_get_max_threads(), _SPLIT)) > 1:
+            # faiss gives a query one thread, so a lone one goes as several, each with some of its cells.
+            shares = chosen & (np.arange(chosen.shape[1]) % threads == np.arange(threads)[:, None])
+            scores, rows = self._scan(rotated.repeat(threads, 0), shares, size, scope)
+            return _best(scores.reshape(1, -1), rows.reshape(1, -1), size)
         counts = chosen.sum(1)
         cells = np.full((len(chosen), counts.max()), -1, np.int64)
         cells[np.arange(cells.shape[1]) < counts[:, None]] = np.nonzero(chosen)[1]

@@ -1,5 +1,7 @@
 """The exact vectors: `IndexFlatIP` shards, mapped into memory."""
 
+import mmap
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +17,7 @@ from cuilink.arrays import Flags, Floats, Ints
 
 SHARD_ROWS = 65_536
 MAPPED = faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY
+_WARM_SHARE = 0.7
 _BLOCK_ROWS = 8_192
 _QUERIES_AT_ONCE = 4_096
 
@@ -54,6 +57,14 @@ class Vectors:
 
     def __len__(self) -> int:
         return self._count
+
+    def warm(self) -> None:
+        """Map every page now, if all fit in memory. Otherwise each row costs a page fault at its first use."""
+        memory = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        if sum(shard.nbytes for shard in self.shards) < _WARM_SHARE * memory:
+            for shard, mapped in zip(self.shards, self._mapped, strict=True):
+                for floats in (shard.ravel(), faiss.rev_swig_ptr(mapped.get_xb(), shard.size)):
+                    floats.view(np.uint8)[:: 8 * mmap.PAGESIZE].max()
 
     def take(self, rows: Ints) -> Floats:
         vectors = np.empty((len(rows), self.dimensions), np.float32)

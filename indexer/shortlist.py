@@ -24,7 +24,8 @@ from indexer.shards import write_faiss
 
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
-_SIZES = (96, 128, 192, 256, 512, 1_024, 2_048, 4_096)
+_MARGIN = 1.03  # Real phrases stray further than the trials.
+_SIZES = (128, 192, 256, 512, 1_024, 2_048, 4_096)
 _VARIANCE_KEPT = 0.975
 _CODES = 128  # Of four bits each; more where each would otherwise cover over four dimensions.
 _ROUNDS = 8
@@ -43,6 +44,7 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
         work, vectors, queries, encoder.dtype if encoder.device.type == "cpu" else torch.float32
     )
     settings = Shortlist(work).settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
+    settings.reach *= _MARGIN
     search, best = Search(work, vectors, settings), vectors.cosines(queries, nearest)[:, 0]
     for settings.size in _SIZES:
         misses = 0
@@ -52,10 +54,7 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
                 break
         else:
             settings.agreement = 1 - misses / len(queries)
-            say(
-                f"Scanning {settings.scanned:.0%} of the rows and rescoring {settings.size}: "
-                f"{settings.agreement:.2%} agreement."
-            )
+            say(f"The shortlist agrees on {settings.agreement:.2%} of them, rescoring {settings.size} rows.")
             return settings
     say("No compressed search agreed with exact search on these vectors, so this index searches exactly.")
     return None

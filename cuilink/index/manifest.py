@@ -27,7 +27,6 @@ class ShortlistSettings(BaseModel):
     typical: float  # The trial queries' mean best score.
     size: int  # Rows rescored from the exact vectors.
     crowding: float  # If those rows score within this of each other, many more are rescored.
-    scanned: float  # The share of the rows that a trial query scanned, on average.
     agreement: float  # With exact search, on the build's own trial queries.
 
 

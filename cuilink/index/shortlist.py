@@ -59,14 +59,12 @@ class Shortlist:
         """The least reach at which all but `misses` of the queries scan the cell given for them."""
         typical, distances = self.trial(queries)
         reach = max(0.0, float(np.sort(distances[np.arange(len(cells)), cells])[-1 - misses]) + 1e-3)
-        scanned = self.share_scanned(distances, reach)
         return ShortlistSettings(
             cells=len(self._sizes),
             reach=reach,
             typical=typical,
             size=0,
             crowding=float(self._spreads.mean()),
-            scanned=scanned,
             agreement=0,
         )
 

@@ -73,3 +73,9 @@ def test_limits_and_empty_texts(normalizer):
     assert [each.mentions for each in normalizer.annotate(["", " .", "\ud800"])] == [[], [], []]
     with pytest.raises(InputError, match="200,000"):
         normalizer.annotate(["x" * 200_001])
+
+
+@pytest.mark.parametrize("filler", [" ", "-", "(", ": ", "a"])
+def test_a_long_run_of_one_sign_is_no_obstacle(normalizer, filler):
+    text = f"Fever ({filler * 90_000} x) and nausea"
+    assert [name for name, _ in found(normalizer, text)] == ["Fever", "Nausea"]

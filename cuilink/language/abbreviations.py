@@ -3,10 +3,12 @@
 import re
 
 from cuilink.language.words import STOP_WORDS, TOKEN
+from cuilink.schema import MAX_PHRASE_LENGTH
 
-_BRACKETED = re.compile(r"[(\[]\s*([^()\[\];,]{2,80}?)\s*(?:[;,][^()\[\]]{0,80})?[)\]]")
+_BRACKETED = re.compile(r"[(\[] ?([^()\[\];,]{2,80}?) ?(?:[;,][^()\[\]]{0,80})?[)\]]")
 _CLAUSE_END = re.compile(r".*(?:[.;:!?]\s|[(\[\n])", re.DOTALL)
 _MAX_SHORT = 12
+_MAX_DEFINED = 500
 
 _SHORTHAND = [
     (re.compile(rf"(?<![\w/'’-])(?:{pattern})"), words)
@@ -39,20 +41,22 @@ def find_abbreviations(text: str) -> dict[str, str]:
         else:  # "RA (rheumatoid arthritis)"
             short = before.rpartition(" ")[2]
             long = _long_form(short, inside) if _is_short_form(short) else None
-        if long:
+        if long and len(found) < _MAX_DEFINED:
             found.setdefault(short, expand(long, found))
     return found
 
 
 def expand(phrase: str, abbreviations: dict[str, str]) -> str:
     """Write out each abbreviation, or drop it where it stands in brackets after its long form."""
-    for short in sorted(abbreviations, key=len, reverse=True):
+    lower = phrase.lower()
+    for short in sorted((short for short in abbreviations if short.lower() in lower), key=len, reverse=True):
         long = abbreviations[short]
-        if phrase.lower() == short.lower():
+        if lower == short.lower():
             return long
         if short in phrase:
-            phrase = re.sub(rf"\s*\(\s*{re.escape(short)}\s*\)", "", phrase) or phrase
+            phrase = re.sub(rf" ?\( ?{re.escape(short)} ?\)", "", phrase) or phrase
             phrase = re.sub(rf"(?<!\w){re.escape(short)}s?(?!\w)", long.replace("\\", r"\\"), phrase)
+            phrase = phrase[:MAX_PHRASE_LENGTH]  # Definitions that use each other could double it each time.
     return phrase
 
 

@@ -21,8 +21,8 @@ _CUE = re.compile(
     re.IGNORECASE,
 )
 _CUE_AFTER = re.compile(
-    r"(?:\s*[:=]\s*(?:no|none|nil|neg)|\s+-\s+(?:no|none)|[- ]free"
-    r"|(?<!not)(?<!not be)(?<!not been)[\s:,-]+\(?(?:(?:is|was|are|were|has been)\s+)?"
+    r"(?:\s{0,3}[:=]\s{0,40}(?:no|none|nil|neg)|\s{1,3}-\s{1,3}(?:no|none)|[- ]free"
+    r"|(?<!not)(?<!not be)(?<!not been)[\s:,-]{1,8}\(?(?:(?:is|was|are|were|has been)\s+)?"
     r"(?:denied|absent|ruled out|excluded|negative|not (?:present|seen|found|noted|observed|reported|detected))\)?)"
     r"(?=\s*(?:[.,;!\n]|$))",
     re.IGNORECASE,

@@ -28,7 +28,7 @@ from indexer.workspace import PLAN, flush
 Embed = Callable[[Iterable[list[str]]], Iterator[Floats]]
 
 _BATCH_TEXTS = {"cpu": 4_096, "cuda": 65_536}
-_METADATA_BYTES = 450  # For each string, besides its vector.
+_METADATA_BYTES = 700  # For each string, besides its vector.
 
 
 @dataclass(frozen=True)

@@ -45,3 +45,11 @@ def places(groups: Ints) -> Ints:
     positions = np.arange(len(groups))
     within: Ints = positions - np.maximum.accumulate(np.where(heads(groups), positions, 0))
     return within
+
+
+def ranks(values: Floats, groups: Ints) -> Ints:
+    """Each element's position within its group, counted from the lowest value. Ties keep their order."""
+    order = np.lexsort((values, groups))
+    ranked = np.empty(len(order), np.int64)
+    ranked[order] = places(groups[order])
+    return ranked

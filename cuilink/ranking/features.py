@@ -6,7 +6,7 @@ from operator import or_
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from cuilink.arrays import Flags, Floats, Ints, heads, places
+from cuilink.arrays import Flags, Floats, Ints, heads, ranks
 from cuilink.index.folder import Index
 from cuilink.index.store import take
 from cuilink.language import english, poles
@@ -33,9 +33,7 @@ def describe_pairs(
 
     distance = gauge.distance(pairs.cosine)
     gap = behind_best(-distance)
-    order = np.lexsort((distance[leads], pairs.query[leads]))
-    rank = np.empty(len(order), np.float32)
-    rank[order] = places(pairs.query[leads][order])
+    rank = ranks(distance[leads], pairs.query[leads]).astype(np.float32)
     preferred = pairs.string == index.catalog.preferred_string[pairs.concept]
     names = take(index.catalog.strings, pairs.string)
     searched = [queries[number].searched for number in pairs.query.tolist()]

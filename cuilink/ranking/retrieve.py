@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from cuilink.arrays import Flags, Floats, Hashes, Ints, heads, places
+from cuilink.arrays import Flags, Floats, Hashes, Ints, heads, places, ranks
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.language.english import FILLERS
@@ -56,10 +56,7 @@ def retrieve(
     """At least `concepts` concepts a query, where the scope has that many."""
     dense = _union(nearest_concepts(index, vectors, scope, concepts, _NEAREST))
     first = heads(dense.query, dense.concept)
-    leaders = dense[first]
-    order = np.lexsort((-leaders.cosine, leaders.query))
-    kept = np.empty(len(order), bool)
-    kept[order] = places(leaders.query[order]) < max(_CONCEPTS, concepts)
+    kept = ranks(-dense.cosine[first], dense.query[first]) < max(_CONCEPTS, concepts)
     dense = dense[kept[np.cumsum(first) - 1]]
 
     prominent = index.profiles.nearest_prominent(vectors, _PROMINENT, scope)

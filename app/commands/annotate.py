@@ -2,18 +2,17 @@
 
 import argparse
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 from app.commands.arguments import add_codes, add_search_options, options_from
 from app.commands.services import add_server, open_service
-from app.commands.tables import STANDARD, add_file_arguments, refuse_file_flags, run_table
+from app.commands.tables import add_file_arguments, refuse_file_flags, run_table
 from app.commands.terminal import candidate_cells, show, show_json, show_table
 from app.files import AnnotateJob
 from app.settings import add_index_arguments
 from cuilink.errors import InputError, OptionError
 from cuilink.schema import MAX_TEXT_LENGTH, AnnotateReply, SearchOptions
-from cuilink.tables import format_of, open_binary, text_lines
+from cuilink.tables import STANDARD, format_of, open_named, text_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,8 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_text(path: Path, encoding: str | None) -> str:
     """With its line endings as they are, so that offsets point into the file."""
-    name = "standard input" if path == STANDARD else str(path)
-    with nullcontext(sys.stdin.buffer) if path == STANDARD else open_binary(path) as file:
+    with open_named(path) as (name, file):
         text = "".join(text_lines(file, name, encoding))
     if len(text) > MAX_TEXT_LENGTH:
         raise InputError(

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import IO, get_args
 
 from app.commands.arguments import add_encoding, user_path
@@ -18,10 +17,8 @@ from app.files.output import refuse_same_file
 from app.files.results import Answerer
 from app.settings import IndexSettings
 from cuilink.errors import OptionError
-from cuilink.tables import PHRASE, Format
+from cuilink.tables import PHRASE, STANDARD, Format
 from indexer.progress import bar
-
-STANDARD = Path("-")
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:

@@ -36,7 +36,7 @@ class _Block(NamedTuple):
 
 
 def open_input(
-    path: Path,
+    origin: Path | bytes,
     column: str | None = None,
     context_column: str | None = None,
     *,
@@ -45,7 +45,7 @@ def open_input(
 ) -> AbstractContextManager[Table]:
     """Open a table for `add_results` with the same columns."""
     return open_table(
-        path,
+        origin,
         [column or PHRASE, *([context_column] if context_column else [])],
         encoding=encoding,
         format=format,

@@ -51,6 +51,7 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},  # It would export query strings.
     )
     app.state.engine, app.state.settings = engine, settings
+    app.state.uploads = uploads.UploadQueue(settings.queue_requests)
     for router in ROUTERS:
         app.include_router(router)
     add_failure_handlers(app)

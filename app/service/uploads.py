@@ -8,23 +8,28 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from app.files import NormalizeJob, Summary, add_results, open_input, output_format
 from app.files.jobs import Cells, Key
 from app.files.writers import flat_text
 from app.service.routing import as_json
+from app.service.scheduler import BusyError
 from cuilink.errors import InputError
 from cuilink.schema import Options, Phrase, Result
 from cuilink.tables import Format, Row, format_of
 from cuilink.text import printable
 
 router = APIRouter(prefix="/uploads", include_in_schema=False)
+
+T = TypeVar("T")
+
+_AT_ONCE, _ADMITTED = 2, 8
 
 
 class Limits(BaseModel):
@@ -73,21 +78,41 @@ class Download(Upload):
     options: Options = Options()
 
 
+class UploadQueue:
+    """Each file holds its bytes while it waits, and many times that while it is worked on."""
+
+    def __init__(self, queue_requests: int) -> None:
+        self._admitted = asyncio.Semaphore(min(_ADMITTED, queue_requests))
+        self._working = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        if self._admitted.locked():
+            raise BusyError
+        async with self._admitted, self._working:
+            return await asyncio.to_thread(work)
+
+
 @router.get("/limits")
 async def limits() -> Limits:
     return LIMITS
 
 
 @router.post("/read")
-async def read(upload: Upload) -> Response:
+async def read(request: Request, upload: Upload) -> Response:
     """The distinct phrases, and the format that suits the result."""
-    return as_json(await asyncio.to_thread(_contents, upload))
+    return as_json(await _queue(request).run(partial(_contents, upload)))
 
 
 @router.post("/write")
-async def write(download: Download) -> Response:
+async def write(request: Request, download: Download) -> Response:
     """The file with the answers added."""
-    return Response(await asyncio.to_thread(_written, download), media_type="application/octet-stream")
+    content = await _queue(request).run(partial(_written, download))
+    return Response(content, media_type="application/octet-stream")
+
+
+def _queue(request: Request) -> UploadQueue:
+    queue: UploadQueue = request.app.state.uploads
+    return queue
 
 
 @dataclass(frozen=True)
@@ -101,19 +126,6 @@ class _ReviewJob(NormalizeJob):
         if answer.review == "searched":  # These describe the reviewer's search, not the row's phrase.
             cells |= dict.fromkeys(("term", "similarity", "confidence"))
         return list(cells.values())
-
-
-@dataclass(frozen=True)
-class _MemoryFile:
-    """As much of a Path as the table reader uses."""
-
-    content: bytes
-
-    def __str__(self) -> str:
-        return "The file"
-
-    def open(self, mode: str) -> IO[bytes]:
-        return io.BufferedReader(io.BytesIO(self.content))
 
 
 def _contents(upload: Upload) -> Contents:
@@ -157,11 +169,10 @@ def _copy(
     source = format_of(Path(f"upload{upload.suffix}"))
     _check(len(upload.content), LIMITS.bytes, "bytes")
     _check(_unpacked_size(upload.content, source), LIMITS.unpacked_bytes, "bytes once unpacked")
-    path = cast(Path, _MemoryFile(upload.content))
     column, context = upload.column, upload.context_column
     batches = partial(map, lambda keys: [answer(key) for key in keys])
     try:
-        with open_input(path, column, context, encoding=upload.encoding, format=source) as table:
+        with open_input(upload.content, column, context, encoding=upload.encoding, format=source) as table:
             bounded = replace(table, rows=_bounded(table.rows))
             summary = add_results(bounded, file, format, job, batches, column=column, context_column=context)
     except InputError as error:

@@ -1,5 +1,6 @@
 """The one streaming reader of users' tables. No error quotes a cell, since any cell may be a phrase."""
 
+import io
 import shutil
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from cuilink.tables.typed import read_json_lines, read_parquet, read_xlsx
 
 __all__ = [
     "PHRASE",
+    "STANDARD",
     "Dialect",
     "Format",
     "Row",
@@ -22,10 +24,13 @@ __all__ = [
     "cell_text",
     "format_of",
     "open_binary",
+    "open_named",
     "open_table",
     "read_records",
     "text_lines",
 ]
+
+STANDARD = Path("-")  # Standard input or output.
 
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
@@ -60,8 +65,20 @@ def open_binary(path: Path) -> IO[bytes]:
 
 
 @contextmanager
+def open_named(origin: Path | bytes) -> Iterator[tuple[str, IO[bytes]]]:
+    """What messages call a file, its bytes or standard input, and the stream. Standard input stays open."""
+    if isinstance(origin, bytes):
+        yield "The file", io.BufferedReader(io.BytesIO(origin))
+    elif origin == STANDARD:
+        yield "standard input", sys.stdin.buffer
+    else:
+        with open_binary(origin) as file:
+            yield str(origin), file
+
+
+@contextmanager
 def open_table(
-    path: Path,
+    origin: Path | bytes,
     required: Sequence[str] = (PHRASE,),
     *,
     encoding: str | None = None,
@@ -69,21 +86,18 @@ def open_table(
     or_only_column: bool = False,
     remedy: str = "name the column of phrases with --column",
 ) -> Iterator[Table]:
-    """Open a file, or standard input for "-", at the first row that names every required column.
+    """Open a file, its bytes, or standard input for "-", at the first row that names every required column.
 
     A text file without such a row is one phrase a line, if `phrase` is all that is required.
     With `or_only_column`, a table of one column may give it any name.
     `remedy` ends the message about a missing column.
     """
-    format = format or format_of(path)
-    piped = str(path) == "-"
-    with ExitStack() as stack:
-        file = sys.stdin.buffer if piped else stack.enter_context(open_binary(path))
+    format = format or ("text" if isinstance(origin, bytes) else format_of(origin))
+    with open_named(origin) as (name, file), ExitStack() as stack:
         if format in _TYPED_READERS and not file.seekable():
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
             file.seek(0)
-        name = "standard input" if piped else str(path)
         source = Source(name, file, format, encoding, required, stack, or_only_column)
         table = _TYPED_READERS.get(format, read_delimited)(source)
         if table is None:

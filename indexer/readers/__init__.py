@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cuilink.errors import InputError
+from cuilink.tables import STANDARD
 from indexer.readers.id_name import read_id_name
 from indexer.readers.obo import read_obo
 from indexer.readers.release import is_release
@@ -18,7 +19,7 @@ def read_vocabulary(
     source: Path, selection: Selection = _DEFAULT, *, encoding: str | None = None
 ) -> Vocabulary:
     """Raises InputError for a source that cannot be read, OptionError for a selection that does not fit."""
-    if str(source) != "-" and not source.exists():
+    if source != STANDARD and not source.exists():
         raise InputError(f"{source}: no such file or folder")
     if is_release(source):
         return read_umls(source, selection, encoding)

@@ -1,12 +1,9 @@
 """The `phrase,id` CSV of local synonyms. A write that returns is on disk, whatever else is writing."""
 
-import csv
 import os
-import shutil
-import tempfile
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +11,10 @@ from filelock import FileLock
 
 from cuilink.errors import InputError
 from cuilink.spreadsheet import as_text, from_text
-from cuilink.tables import Dialect, Table, format_of, open_table, read_records
+from cuilink.tables import Dialect, EncodingError, Table, format_of, open_table, replacing, write_delimited
 from cuilink.text import fold, printable
 
 _COLUMNS = ("phrase", "id")
-_PLAIN = Dialect(",", "\n", bom=False, sep_line=False)
 
 
 class Synonym(NamedTuple):
@@ -46,7 +42,9 @@ class SynonymFile:
 
     def entries(self) -> list[Synonym]:
         found: dict[str, Synonym] = {}
-        for line, record in read_records(self._path, _COLUMNS) if self.stamp()[0] else ():
+        with self._table() as table:
+            records = list(table.records(_COLUMNS))
+        for line, record in records:
             entry = Synonym(from_text(record["phrase"]), from_text(record["id"]) or None, line)
             if not entry.phrase:
                 raise InputError(f"{self._path}, line {line}: the phrase is blank")
@@ -68,51 +66,43 @@ class SynonymFile:
         """Returns how many of the phrases were there."""
         path = self._path.resolve()
         try:
-            with FileLock(path.with_name(f".{path.name}.lock")):
-                if not self.stamp()[0]:
-                    dialect = Dialect("\t", "\n", False, False) if format_of(path) == "tsv" else _PLAIN
-                    return self._rewrite(
-                        path, Table(str(path), "csv", [*_COLUMNS], iter(()), [], dialect), changes
-                    )
-                with open_table(path, _COLUMNS, remedy="start the table with the row phrase,id") as table:
-                    return self._rewrite(path, table, changes)
+            with FileLock(path.with_name(f".{path.name}.lock")), self._table() as table:
+                return _rewrite(path, table, changes)
         except OSError as error:
             raise InputError(f"The synonym file cannot be written: {error.strerror}") from error
 
-    def _rewrite(self, path: Path, table: Table, changes: Mapping[str, tuple[str, str] | None]) -> int:
-        phrase_at, id_at = (table.column(name) or 0 for name in _COLUMNS)
-        rows = [(fold(from_text(table.text(row, phrase_at).strip())), row.cells) for row in table.rows]
-        present = {key for key, _ in rows} & changes.keys()
-        rows += [(key, [""] * len(table.header)) for key in changes if key not in present]
-        kept = []
-        for key, cells in rows:
-            if change := changes.get(key):
-                cells[phrase_at], cells[id_at] = map(as_text, change)
-            if change or key not in changes:
-                kept.append(cells)
-        _replace(path, [*table.preamble, table.header, *kept], table.dialect or _PLAIN)
-        return len(present)
+    @contextmanager
+    def _table(self) -> Iterator[Table]:
+        if not self.stamp()[0]:
+            dialect = Dialect("\t" if format_of(self._path) == "tsv" else ",")
+            yield Table(str(self._path), "csv", [*_COLUMNS], iter(()), dialect=dialect)
+            return
+        try:
+            with open_table(self._path, _COLUMNS, remedy="start the table with the row phrase,id") as table:
+                yield table
+        except EncodingError:  # --encoding does not apply, because edits are written in UTF-8.
+            raise InputError(f"{self._path} is not UTF-8 text; in Excel, save it as CSV UTF-8") from None
 
 
-def _replace(path: Path, rows: list[list[str]], dialect: Dialect) -> None:
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")  # Only its owner can read it.
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "w", encoding="utf-8-sig" if dialect.bom else "utf-8", newline="") as file:
-            if dialect.sep_line:
-                file.write(f"sep={dialect.delimiter}{dialect.newline}")
-            csv.writer(file, delimiter=dialect.delimiter, lineterminator=dialect.newline).writerows(rows)
-            file.flush()
-            os.fsync(handle)
+def _rewrite(path: Path, table: Table, changes: Mapping[str, tuple[str, str] | None]) -> int:
+    phrase_at, id_at = (table.column(name) or 0 for name in _COLUMNS)
+    rows = [(fold(from_text(table.text(row, phrase_at).strip())), row.cells) for row in table.rows]
+    present = {key for key, _ in rows} & changes.keys()
+    rows += [(key, [""] * len(table.header)) for key in changes if key not in present]
+    kept = []
+    for key, cells in rows:
+        if change := changes.get(key):
+            cells[phrase_at], cells[id_at] = map(as_text, change)
+        if change or key not in changes:
+            kept.append(cells)
+    _save(path, [*table.preamble, table.header, *kept], table.dialect or Dialect())
+    return len(present)
+
+
+def _save(path: Path, rows: list[list[str]], dialect: Dialect) -> None:
+    with replacing(path, private=True) as file:
+        write_delimited(file, dialect, rows)
         if path.exists():
-            shutil.copymode(path, draft)
+            file.flush()
             later = max(time.time_ns(), path.stat().st_mtime_ns + 1_000)  # Two writes may share a clock tick.
-            os.utime(draft, ns=(later, later))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+            os.utime(file.name, ns=(later, later))

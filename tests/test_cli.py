@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import openpyxl
 import pytest
 from conftest import AWKWARD, MODEL
 from mock_llm import MockLlm
@@ -92,6 +93,7 @@ def test_no_index_means_the_starter(monkeypatch, index, capsys):
         ("normalize --input in.csv --output nowhere/out.csv", "nowhere/out.csv"),
         ("normalize --input in.csv --column other", "'other'"),
         ("normalize --input in.csv --output out.xls", ".xls"),
+        ("normalize --input in.csv --output out.xlsm", "Name it .xlsx"),
         ("annotate secret --output out.csv", "--output"),
         ("evaluate in.csv", "phrase,id"),
         ("build in.csv --out out --max-length 1", "--max-length"),
@@ -153,6 +155,30 @@ def test_another_encoding_comes_back_as_utf8_that_excel_reads(run, tmp_path):
     assert "--encoding" in run(*command, status=1).err
     run(*command, "--encoding", "cp1252")
     assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffn;phrase;")
+
+
+def test_a_workbook_stays_whole_and_the_user_learns_what_is_not_copied(run, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About"])
+    book.create_sheet("Visits").append(["phrase"])
+    book.save(tmp_path / "in.xlsx")
+    before = (tmp_path / "in.xlsx").read_bytes()
+    assert "other sheets" in run("normalize", "--input", "in.xlsx", "--output", "out.xlsx").err
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").sheetnames == ["Visits"]
+    assert (tmp_path / "in.xlsx").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("stream", "mode", "arguments"), [("stdin", "r", "- --output in.csv"), ("stdout", "a", "in.csv")]
+)
+def test_an_input_behind_a_redirect_is_not_written(tmp_path, stream, mode, arguments):
+    (tmp_path / "in.csv").write_text("phrase\nfever\n")
+    with (tmp_path / "in.csv").open(mode) as file:
+        done = without_torch(
+            "normalize", "--input", *arguments.split(), stderr=subprocess.PIPE, **{stream: file}
+        )
+    assert "is the input file" in done.stderr
+    assert (tmp_path / "in.csv").read_text() == "phrase\nfever\n"
 
 
 def test_a_file_may_exceed_the_llms_limit_for_one_request(run, monkeypatch):

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.files import NormalizeJob, add_results, open_input, output_format, replacing, results
+from app.files import NormalizeJob, add_results, open_input, output_format, results
 from cuilink.errors import InputError
 from cuilink.schema import Candidate, Mention, Options, Result
-from cuilink.tables import cell_text, open_table
+from cuilink.tables import cell_text, open_table, replacing
 
 FORMATS = ["csv", "tsv", "xlsx", "jsonl", "parquet"]
 HEADER = ["id", "Phrase", "status"]
@@ -169,6 +169,13 @@ def test_xlsx_keeps_types_and_number_formats(tmp_path):
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx")["Ward"]
     assert [cell.value for cell in sheet[2][:4]] == values
     assert sheet["B2"].number_format == "00000"
+
+
+def test_a_carriage_return_is_read_and_written_as_excel_saves_it(tmp_path):
+    service = Echo()
+    convert(save(tmp_path / "in.xlsx", ["phrase"], [["fever_x000D_\n"]]), tmp_path / "out.xlsx", service)
+    assert service.asked == ["fever\r\n"]
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].value == "fever_x000D_\n"
 
 
 def test_what_xlsx_cannot_hold_is_refused_and_leaves_nothing(tmp_path, monkeypatch):

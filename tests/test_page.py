@@ -183,10 +183,22 @@ def test_a_denial_survives_a_correction_and_makes_no_synonym(page):
     paste(page, "no fever", "=1+1 dilution note")
     page.get_by_role("option", name="no fever").click()
     page.keyboard.press("2")
+    expect(page.get_by_text("other sheets")).to_be_hidden()
     expect(page.get_by_role("button", name="Save 0 synonyms")).to_be_disabled()
     _, denied, formula = openpyxl.load_workbook(io.BytesIO(download(page))).active.rows
     assert (denied[1].value, denied[-1].value) == ("negated", "corrected")
     assert (formula[0].value, formula[0].data_type) == ("=1+1 dilution note", "s")
+
+
+def test_a_workbook_comes_with_a_word_on_what_the_download_lacks(page, tmp_path):
+    book = openpyxl.Workbook()
+    for cell in ("phrase", "nausea"):
+        book.active.append([cell])
+    book.save(tmp_path / "in.xlsx")
+    enter(page, "#review")
+    page.locator("#file").set_input_files(tmp_path / "in.xlsx")
+    page.get_by_role("button", name="Start review").click()
+    expect(page.get_by_text("other sheets")).to_be_visible()
 
 
 def test_work_is_replaced_or_erased_only_with_consent(page):

@@ -184,3 +184,17 @@ def test_acknowledged_writes_survive_a_kill(path, start_writers):
         acknowledged.update(writer.stdout.read().splitlines())
     SynonymFile(path).add([("after", "C3")])
     assert {phrase for phrase, _ in pairs(path)} >= acknowledged | {"after"}
+
+
+def test_a_lone_carriage_return_stays_in_its_cell(path):
+    path.write_bytes(b'phrase,id,note\nwobbly,C1,"a\rb"\n')
+    SynonymFile(path).add([("woozy", "C2")])
+    assert cells(path)[1:] == [["wobbly", "C1", "a\rb"], ["woozy", "C2", ""]]
+
+
+def test_another_encoding_gets_a_remedy_that_applies(path):
+    path.write_bytes("phrase,id\nfièvre,C1\n".encode("cp1252"))
+    file = SynonymFile(path)
+    for use in (file.entries, lambda: file.add([("woozy", "C2")])):
+        with pytest.raises(InputError, match="save it as CSV UTF-8"):
+            use()

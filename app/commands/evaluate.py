@@ -8,12 +8,11 @@ from typing import IO
 from app.commands.arguments import add_encoding, add_method, add_search_options, options_from, user_path
 from app.commands.services import open_normalizer
 from app.commands.terminal import show, show_json, show_table
-from app.files import NormalizeJob, output_format, replacing
-from app.files.output import refuse_same_file
+from app.files import NormalizeJob, output_format, refuse_same_file
 from app.files.writers import write_table
 from app.settings import add_index_arguments
 from cuilink.schema import Options
-from cuilink.tables import Format, Row, Table
+from cuilink.tables import Format, Row, Table, replacing
 from indexer.evaluation import Evaluation, evaluate, read_gold
 from indexer.evaluation.gold import TOP
 from indexer.evaluation.plot import plot, plot_format

@@ -1,6 +1,8 @@
 """`--input` and `--output`, for the commands that add results to a table."""
 
 import argparse
+import codecs
+import gc
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +14,11 @@ from typing import IO, get_args
 from app.commands.arguments import add_encoding, user_path
 from app.commands.services import open_service
 from app.commands.terminal import show, tell
-from app.files import Job, NormalizeJob, add_results, open_input, output_format, replacing
-from app.files.output import refuse_same_file
+from app.files import Job, NormalizeJob, add_results, open_input, output_format, refuse_same_file
 from app.files.results import Answerer
 from app.settings import IndexSettings
 from cuilink.errors import OptionError
-from cuilink.tables import PHRASE, STANDARD, Format
+from cuilink.tables import PHRASE, STANDARD, Format, replacing
 from indexer.progress import bar
 
 
@@ -47,18 +48,26 @@ def run_table(args: argparse.Namespace, job: Job, context_column: str | None) ->
         raise OptionError(
             "--json prints JSON Lines. To write them to a file, name it .jsonl and drop --json."
         )
+    if output.suffix.lower() == ".xlsm":  # Excel would refuse to open it.
+        raise OptionError(f"{output}: the output holds no macros. Name it .xlsx.")
     refuse_same_file(output, args.input)
     with open_input(
         args.input, args.column, context_column, encoding=args.encoding, format=args.input_format
     ) as table:
         if not args.column and table.column(PHRASE) is None:
             tell("Reading the only column, whose first row is taken as its header.")
-        if table.dialect and output != STANDARD and args.encoding and "utf8" not in _plain(args.encoding):
+        if table.format == "xlsx":
+            tell(
+                "Copying the values of one sheet. Formulas, styling and any other sheets stay only in the "
+                "input, so keep it."
+            )
+        if table.dialect and output != STANDARD and not _is_utf8(args.encoding):
             table = replace(table, dialect=replace(table.dialect, bom=True))  # Or Excel misreads our UTF-8.
         format = "jsonl" if args.json else args.output_format or output_format(output, table.format)
         with (
             _standard_output(format) if output == STANDARD else replacing(output) as file,
             _answerer(args, job) as answer,
+            _frozen_heap(),
             bar("Reading", None, "rows") as progress,
         ):
             summary = add_results(
@@ -75,8 +84,18 @@ def run_table(args: argparse.Namespace, job: Job, context_column: str | None) ->
     tell(f"{summary.statuses.total():,} rows, {summary.distinct:,} distinct{': ' * bool(counts)}{counts}")
 
 
-def _plain(encoding: str) -> str:
-    return "".join(filter(str.isalnum, encoding.lower()))
+def _is_utf8(encoding: str | None) -> bool:
+    return not encoding or codecs.lookup(encoding).name.startswith("utf-8")
+
+
+@contextmanager
+def _frozen_heap() -> Iterator[None]:
+    """Garbage collections skip the 400,000 objects that torch and the model's libraries keep for good."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @contextmanager

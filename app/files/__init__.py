@@ -1,7 +1,7 @@
 """Add results to a user's table. The command line and the web page's upload both come through here."""
 
 from app.files.jobs import AnnotateJob, Job, NormalizeJob, Service
-from app.files.output import output_format, replacing
+from app.files.output import output_format, refuse_same_file
 from app.files.results import Summary, add_results, open_input
 
 __all__ = [
@@ -13,5 +13,5 @@ __all__ = [
     "add_results",
     "open_input",
     "output_format",
-    "replacing",
+    "refuse_same_file",
 ]

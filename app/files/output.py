@@ -1,15 +1,14 @@
 """Where results go, and in which format."""
 
 import os
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from cuilink.errors import OptionError
-from cuilink.tables import Format, format_of
+from cuilink.tables import STANDARD, Format, format_of
 
 
 def output_format(path: Path, source: Format) -> Format:
@@ -19,30 +18,13 @@ def output_format(path: Path, source: Format) -> Format:
 
 
 def refuse_same_file(output: Path, source: Path) -> None:
-    if output.is_file() and source.is_file() and output.samefile(source):
-        raise OptionError(f"{output} is the input file. Choose another name for the output.")
+    """Also where the shell has put the file behind standard input or output."""
+    with suppress(OSError, ValueError):  # A file that is not there yet, or a stream that is no file.
+        written, read = _stat(output, sys.stdout), _stat(source, sys.stdin)
+        if stat.S_ISREG(read.st_mode) and os.path.samestat(written, read):
+            name = "Standard output" if output == STANDARD else output
+            raise OptionError(f"{name} is the input file. Choose another name for the output.")
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only when the block succeeds. Pipes are written directly."""
-    if path.exists() and not path.is_file():
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()
-    part = target.with_name(f"{target.name[:40]}.{secrets.token_hex(4)}.part")
-    try:
-        part.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with part.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, part)
-        part.replace(target)
-    finally:
-        part.unlink(missing_ok=True)
+def _stat(path: Path, standard: IO[str]) -> os.stat_result:
+    return os.fstat(standard.fileno()) if path == STANDARD else path.stat()

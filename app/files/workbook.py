@@ -16,7 +16,7 @@ from cuilink.tables import Table
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
 _LARGEST_WHOLE = 10**15  # Excel keeps 15 digits.
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_workbook(file: IO[bytes], table: Table, names: list[str], rows: Answered) -> None:

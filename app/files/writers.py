@@ -1,19 +1,17 @@
 """Write a user's rows, each followed by our cells, in any format."""
 
 import base64
-import csv
-import io
 import json
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import IO, Any
 
 from app.files.jobs import Cells
 from cuilink.errors import InputError
 from cuilink.spreadsheet import as_text
-from cuilink.tables import Dialect, Format, Row, Table, cell_text
+from cuilink.tables import Dialect, Format, Row, Table, cell_text, write_delimited
 from cuilink.text import printable
 
 Answered = Iterable[tuple[Row, Cells]]
@@ -47,38 +45,27 @@ def flat_text(cell: Any) -> str:
 
 
 def _write_delimited(file: IO[bytes], format: Format, table: Table, names: list[str], rows: Answered) -> None:
-    dialect = table.dialect or Dialect(",", "\n", False, False)
-    delimiter = dialect.delimiter if table.format == format else "," if format == "csv" else "\t"
-    with _text(file) as text:
-        text.write("\ufeff" * dialect.bom)
-        if dialect.sep_line:
-            text.write(f"sep={delimiter}{dialect.newline}")
-        writer = csv.writer(_Lines(text, dialect.newline), delimiter=delimiter)
-        writer.writerows(map(flat_text, cells) for cells in (*table.preamble, table.header + names))
+    dialect = table.dialect or Dialect()
+    if table.format != format:
+        dialect = replace(dialect, delimiter="," if format == "csv" else "\t")
+
+    def lines() -> Iterator[Iterable[Any]]:
+        yield from (map(flat_text, cells) for cells in (*table.preamble, table.header + names))
         for row, added in rows:
             own = row.cells if table.dialect else map(flat_text, row.cells)
             ours = [c if c is None or isinstance(c, float) else as_text(flat_text(c)) for c in added]
-            writer.writerow([*own, *ours])
+            yield [*own, *ours]
 
-
-class _Lines:
-    """Changes the line ending afterwards, because csv quotes only the characters of its own ending."""
-
-    def __init__(self, text: IO[str], newline: str) -> None:
-        self._text, self._newline = text, newline
-
-    def write(self, line: str) -> None:
-        self._text.write(line[:-2] + self._newline)
+    write_delimited(file, dialect, lines())
 
 
 def _write_json_lines(file: IO[bytes], table: Table, names: list[str], rows: Answered) -> None:
     keys = _distinct_names(table.header)
-    with _text(file) as text:
-        for row, added in rows:
-            own = _json(dict(zip(keys, row.cells, strict=True))) if row.original is None else row.original
-            if opening := own.strip().removesuffix("}").rstrip():
-                own = f"{opening}{', ' * (opening != '{')}{_json(dict(zip(names, added, strict=True)))[1:]}"
-            text.write(own + "\n")
+    for row, added in rows:
+        own = _json(dict(zip(keys, row.cells, strict=True))) if row.original is None else row.original
+        if opening := own.strip().removesuffix("}").rstrip():
+            own = f"{opening}{', ' * (opening != '{')}{_json(dict(zip(names, added, strict=True)))[1:]}"
+        file.write(f"{own}\n".encode(errors="backslashreplace"))
 
 
 def _write_parquet(file: IO[bytes], table: Table, columns: dict[str, type], rows: Answered) -> None:
@@ -107,15 +94,6 @@ def _write_parquet(file: IO[bytes], table: Table, columns: dict[str, type], rows
                         f"{table.name}: column {len(arrays) + 1} cannot be copied; write .jsonl instead"
                     ) from None
             writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
-
-
-@contextmanager
-def _text(file: IO[bytes]) -> Iterator[IO[str]]:
-    text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-    try:
-        yield text
-    finally:
-        text.detach()
 
 
 def _distinct_names(header: list[Any]) -> list[str]:

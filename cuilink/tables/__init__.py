@@ -10,14 +10,26 @@ from pathlib import Path
 from typing import IO
 
 from cuilink.errors import InputError
-from cuilink.tables.delimited import read_delimited
-from cuilink.tables.table import PHRASE, Dialect, Format, Row, Source, Table, cell_text, text_lines
+from cuilink.tables.delimited import read_delimited, write_delimited
+from cuilink.tables.replace import replacing
+from cuilink.tables.table import (
+    PHRASE,
+    Dialect,
+    EncodingError,
+    Format,
+    Row,
+    Source,
+    Table,
+    cell_text,
+    text_lines,
+)
 from cuilink.tables.typed import read_json_lines, read_parquet, read_xlsx
 
 __all__ = [
     "PHRASE",
     "STANDARD",
     "Dialect",
+    "EncodingError",
     "Format",
     "Row",
     "Table",
@@ -27,7 +39,9 @@ __all__ = [
     "open_named",
     "open_table",
     "read_records",
+    "replacing",
     "text_lines",
+    "write_delimited",
 ]
 
 STANDARD = Path("-")  # Standard input or output.
@@ -108,13 +122,7 @@ def open_table(
 def read_records(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), *, encoding: str | None = None
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each non-empty row's line number and stripped text by column; an absent optional column is ""."""
+    """The `Table.records` of a file."""
     remedy = f"start the table with the row {','.join(required)}"
     with open_table(path, required, encoding=encoding, remedy=remedy) as table:
-        columns = {name: table.column(name) for name in (*required, *optional)}
-        for row in table.rows:
-            if not row.empty:
-                yield (
-                    row.line,
-                    {name: "" if at is None else table.text(row, at).strip() for name, at in columns.items()},
-                )
+        yield from table.records([*required, *optional])

@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import IO, Any
 
 from cuilink.errors import InputError
 from cuilink.tables.table import HEADER_SEARCH_ROWS, PHRASE, Dialect, Row, Source, Table
@@ -39,6 +40,25 @@ def read_delimited(source: Source) -> Table | None:
     preamble, header = found
     rows = source.fitted(rows, len(header), "", f"put double quotes around a cell that holds {delimiter!r}")
     return Table(source.name, "tsv" if delimiter == "\t" else "csv", header, rows, preamble, dialect)
+
+
+def write_delimited(file: IO[bytes], dialect: Dialect, rows: Iterable[Iterable[Any]]) -> None:
+    """In UTF-8. `file` stays open."""
+    lines = _Lines(file, dialect.newline)
+    file.write(codecs.BOM_UTF8 * dialect.bom)
+    if dialect.sep_line:
+        lines.write(f"sep={dialect.delimiter}\r\n")
+    csv.writer(lines, delimiter=dialect.delimiter).writerows(rows)
+
+
+class _Lines:
+    """Changes the line ending afterwards, because csv quotes only the characters of its own ending."""
+
+    def __init__(self, file: IO[bytes], newline: str) -> None:
+        self._file, self._newline = file, newline
+
+    def write(self, line: str) -> None:
+        self._file.write((line[:-2] + self._newline).encode(errors="backslashreplace"))
 
 
 def _header_width(source: Source, head: list[str], delimiter: str) -> int:

@@ -16,6 +16,10 @@ HEADER_SEARCH_ROWS = 100
 Format = Literal["text", "csv", "tsv", "xlsx", "jsonl", "parquet"]
 
 
+class EncodingError(InputError):
+    """The bytes are not text in the encoding that was asked for."""
+
+
 class Row(NamedTuple):
     line: int  # Where the row starts, from 1; the row number in xlsx and parquet.
     cells: list[Any]
@@ -29,10 +33,10 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialect:
-    delimiter: str
-    newline: str
-    bom: bool
-    sep_line: bool  # The file starts with Excel's `sep=;`.
+    delimiter: str = ","
+    newline: str = "\n"
+    bom: bool = False
+    sep_line: bool = False  # The file starts with Excel's `sep=;`.
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,16 @@ class Table:
         if isinstance(cell, list | dict | bytes):
             raise InputError(f"{self.name}, line {row.line}: column {column + 1} must hold text or a number")
         return cell_text(cell)
+
+    def records(self, names: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each non-empty row's line number and stripped text by column; an absent column is ""."""
+        columns = {name: self.column(name) for name in names}
+        for row in self.rows:
+            if not row.empty:
+                texts = {
+                    name: "" if at is None else self.text(row, at).strip() for name, at in columns.items()
+                }
+                yield row.line, texts
 
 
 @dataclass(frozen=True)
@@ -144,7 +158,7 @@ def text_lines(file: IO[bytes], name: str, encoding: str | None) -> Generator[st
                 raise UnicodeError
             yield line if number else line.removeprefix("\ufeff")
     except UnicodeError:
-        raise InputError(
+        raise EncodingError(
             f"{name} is not {encoding or 'UTF-8'} text; name its encoding with --encoding (cp1252, utf-16)"
         ) from None
     finally:

@@ -1,6 +1,7 @@
 """The formats whose cells have types: xlsx, JSON Lines and parquet."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from cuilink.errors import InputError
 from cuilink.tables.table import HEADER_SEARCH_ROWS, Row, Source, Table
 
 _BATCH_ROWS = 4096
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def read_xlsx(source: Source) -> Table | None:
@@ -80,7 +82,7 @@ def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:
     values = sheet.iter_rows()
     source.stack.callback(values.close)
     rows = (
-        Row(number, [cell.value for cell in cells], None, [cell.number_format for cell in cells])
+        Row(number, [_unescaped(cell.value) for cell in cells], None, [cell.number_format for cell in cells])
         for number, cells in enumerate(values, 1)
     )
     while True:
@@ -89,6 +91,13 @@ def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:
         if not batch:
             return
         yield from batch
+
+
+def _unescaped(value: Any) -> Any:
+    """Excel saves a carriage return as _x000D_, which openpyxl leaves as it is."""
+    if isinstance(value, str):
+        return _ESCAPED_CONTROL.sub(lambda found: chr(int(found[1], 16)), value)
+    return value
 
 
 def _json_records(source: Source) -> Iterator[tuple[int, str, dict[str, Any]]]:

@@ -61,6 +61,7 @@ async function resume() {
   $("desk").hidden = false;
   $("title").textContent = own.name;
   $("format").value = own.format;
+  $("one-sheet").hidden = !(own.upload.suffix && own.format === "xlsx");
   drawTally();
   openDesk(own, drawTally);
 }

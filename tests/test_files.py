@@ -111,7 +111,7 @@ def test_only_column_needs_no_name(tmp_path, format):
     ]
 
 
-@pytest.mark.parametrize("content", ["a,b\n1,secret\n", "Title\na;b\n1;secret\n", "a\tb\n1\tsecret\n", ""])
+@pytest.mark.parametrize("content", ["a,b\n1,secret\n", "Title\na;b\n1;secret\n", "a\tb\n1\tsecret\n"])
 def test_an_unclear_column_names_the_option(tmp_path, content):
     with pytest.raises(InputError, match="--column") as caught:
         through(tmp_path, content)

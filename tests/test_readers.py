@@ -124,6 +124,7 @@ def test_every_reader_gives_the_same_schemas(tmp_path):
         ("a.csv", "1,a\n", "id,name"),
         ("a.csv", "id,name\n1,a\n,b\n", "line 3.*without an id"),
         ("a.csv", "id,name\n9.99E+17,a\n", "line 2.*rounded"),
+        ("a.csv", "id,name\n401.0,a\n386661006.0,b\n", "line 3.*decimal"),
         ("names.rrf", "", "must be called MRCONSO"),
     ],
 )

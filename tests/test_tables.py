@@ -140,7 +140,7 @@ def test_other_encodings_are_named_not_guessed(tmp_path, encoding):
         ("a.csv", 'phrase,id\n"secret,2\n"b",3\n', "line 2: a cell opens with a quote"),
         ("a.csv", "phrase,id\nsecret, b,3\n", "line 2: more cells"),
         ("a.csv", "secret,1\nb,2\n", "--column"),
-        ("a.csv", "", "--column"),
+        ("a.csv", "", "is empty"),
         ("a.csv", "phrase,phrase\nsecret,b\n", "several columns"),
         ("a.csv", b"phrase\nsecret \xe9\n", "--encoding"),
         ("a.jsonl", '{"phrase": "a"}\n{"phrase": "secret', "line 2"),

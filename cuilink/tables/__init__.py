@@ -115,7 +115,9 @@ def open_table(
         source = Source(name, file, format, encoding, required, stack, or_only_column)
         table = _TYPED_READERS.get(format, read_delimited)(source)
         if table is None:
-            raise InputError(f"{source.name}: found no header with {source.wanted}; {remedy}")
+            if file.seekable() and not file.seek(0, io.SEEK_END):
+                raise InputError(f"{name} is empty")
+            raise InputError(f"{name}: found no header with {source.wanted}; {remedy}")
         yield table
 
 

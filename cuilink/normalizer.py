@@ -1,15 +1,13 @@
 """The one facade that Python, the command line and HTTP all call."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from cuilink.annotate.finder import Finder, Found
-from cuilink.annotate.parts import find_parts
+from cuilink.annotate.parts import Parts
 from cuilink.describe import describe
 from cuilink.errors import InputError, OptionError
-from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.llm import Llm, LlmSettings
 from cuilink.ranking.assist import consult
@@ -121,15 +119,23 @@ class Normalizer:
 
     def _normalize(self, texts: list[str], contexts: list[str | None], options: Options) -> list[Result]:
         scope = self.index.catalog.scope(options)
+        searched = texts
         outcomes: Sequence[LlmOutcome | None] = [None] * len(texts)
         if self.llm and options.llm == "rewrite":
-            rankings, outcomes = self._rank_rewritten(self.llm, texts, contexts, options, scope)
+            searched, outcomes = self._rewritten(self.llm, texts, options)
+        if full := options.method == "full":
+            finder = Parts(self._finder, texts, contexts)
+            spans, around = ([each[column] for each in finder.foreseen] for column in (0, 1))
+            rankings = self._linker.full([*searched, *spans], [*contexts, *around], scope, options.top_k)
+            rankings, foreseen = rankings[: len(texts)], rankings[len(texts) :]
+            if searched != texts:
+                self._keep_denials(texts, contexts, rankings)
         else:
-            rankings = self._rank(texts, contexts, options, scope)
-            if self.llm and options.llm == "auto":
-                outcomes = consult(self.llm, self._linker, texts, rankings, scope, options.top_k)
-        full = options.method == "full"
-        parts = find_parts(self._finder, texts, contexts, rankings, options) if full else [[] for _ in texts]
+            method = self._linker.dense if options.method == "dense" else self._linker.exact
+            rankings = method(searched, scope, options.top_k)
+        if self.llm and options.llm == "auto":
+            outcomes = consult(self.llm, self._linker, texts, rankings, scope, options.top_k)
+        parts = finder.find(rankings, foreseen, options) if full else [[] for _ in texts]
 
         shown = [ranking.hits[: max(options.top_k, ranking.rivals)] for ranking in rankings]
         hits = [hit for some in shown for hit in some]
@@ -150,30 +156,19 @@ class Normalizer:
             )
         return results
 
-    def _rank(
-        self, texts: list[str], contexts: list[str | None], options: Options, scope: Scope | None
-    ) -> list[Ranking]:
-        if options.method == "full":
-            return self._linker.full(texts, contexts, scope, options.top_k)
-        method = self._linker.dense if options.method == "dense" else self._linker.exact
-        return method(texts, scope, options.top_k)
-
-    def _rank_rewritten(
-        self, llm: Llm, texts: list[str], contexts: list[str | None], options: Options, scope: Scope | None
-    ) -> tuple[list[Ranking], list[LlmOutcome]]:
-        """The LLM's term is searched instead, but cannot undo a denial or overrule a local synonym."""
+    def _rewritten(self, llm: Llm, texts: list[str], options: Options) -> tuple[list[str], list[LlmOutcome]]:
+        """The LLM's terms, which are searched instead but cannot overrule a local synonym."""
         outcomes = llm.rewrite(texts)
         own = self.synonyms if self.synonyms and options.method != "dense" else ()
-        searched = [
-            text if text in own else outcome.preferred_term or text
-            for text, outcome in zip(texts, outcomes, strict=True)
-        ]
-        rankings = self._rank(searched, contexts, options, scope)
-        if options.method == "full":
-            for i, query in enumerate(self._linker.reader.read(texts, contexts)):
-                if query.negated and texts[i] not in own:
-                    rankings[i] = replace(rankings[i], negated=True)
-        return rankings, outcomes
+        pairs = zip(texts, outcomes, strict=True)
+        return [text if text in own else outcome.preferred_term or text for text, outcome in pairs], outcomes
+
+    def _keep_denials(self, texts: list[str], contexts: list[str | None], rankings: list[Ranking]) -> None:
+        """A rewrite cannot undo a denial."""
+        for text, query, ranking in zip(
+            texts, self._linker.reader.read(texts, contexts), rankings, strict=True
+        ):
+            ranking.negated |= query.negated and text not in (self.synonyms or ())
 
     def _mentions(self, text: str, found: list[Found], options: SearchOptions) -> list[Mention]:
         catalog = self.index.catalog

@@ -126,6 +126,7 @@ def write_flat(path: Path, vectors: Floats) -> None:
 def write_faiss(path: Path, index: object) -> None:
     """Through Python's own file, so that a full disk is an OSError; and under its name only when whole."""
     partial = path.with_suffix(".partial")
-    partial.write_bytes(faiss.serialize_index(index).data)
+    with partial.open("wb") as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
     flush(partial)
     partial.rename(path)

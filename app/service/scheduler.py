@@ -22,6 +22,7 @@ SMALL_JOB = 16
 TURN = 256
 SHORT_TURN = 48  # For big jobs, while small ones keep coming.
 _SHORT_FOR_SECONDS = 1.0
+_PAUSE_SECONDS = 0.003
 
 
 class BusyError(CuilinkError):
@@ -62,6 +63,7 @@ class Scheduler:
         self._thread = ThreadPoolExecutor(1, "cuilink-compute")
         self._driver: asyncio.Task[None] | None = None
         self._short_until = 0.0
+        self._arrivals = 0
 
     async def run(
         self,
@@ -78,6 +80,7 @@ class Scheduler:
         job = _Job(function, options, items, costs, asyncio.get_running_loop().create_future())
         lane.jobs.append(job)
         lane.cost += cost
+        self._arrivals += 1
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive(), context=Context())
         try:
@@ -95,8 +98,18 @@ class Scheduler:
             if turn := _next_turn(self._small, TURN):
                 await self._compute(turn)
                 self._short_until = time.monotonic() + _SHORT_FOR_SECONDS
+                if len(turn) > 1 and not self._big.jobs:
+                    await self._await_returns(len(turn))
             if turn := _next_turn(self._big, SHORT_TURN if time.monotonic() < self._short_until else TURN):
                 await self._compute(turn)
+
+    async def _await_returns(self, answered: int) -> None:
+        """Callers who were just answered tend to ask again at once, and one large turn beats two small ones."""
+        expected = self._arrivals + answered
+        while (before := self._arrivals) < expected:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if self._arrivals == before:
+                break
 
     async def _compute(self, turn: dict[_Job, slice]) -> None:
         first = next(iter(turn))

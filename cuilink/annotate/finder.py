@@ -26,6 +26,19 @@ _CLINICAL_GROUPS = ("DISO", "CHEM", "PROC", "DEVI")
 _COMPLAINT_TYPES = ("T184", "T047", "T191")  # Symptoms, diseases and tumours.
 
 
+Question = tuple[str, str]  # A span's phrase, and the text around it.
+
+
+def questions(texts: Sequence[str], proposed: list[list[Proposal]]) -> dict[tuple[int, str], Question]:
+    """By the text's number and the phrase. A phrase is ranked once for a text, where it first stands."""
+    asked: dict[tuple[int, str], Question] = {}
+    for number, (text, some) in enumerate(zip(texts, proposed, strict=True)):
+        for span, phrase, *_ in some:
+            around = text[max(0, span.start - _CONTEXT) : span.end + _CONTEXT]
+            asked.setdefault((number, phrase), (phrase, around))
+    return asked
+
+
 class Found(NamedTuple):
     start: int
     end: int
@@ -44,24 +57,27 @@ class Finder:
         proposed = [self.proposer.propose(text, None) for text in texts]
         paraphrases = {p.phrase for some in proposed for p in some if not p.lexical}
         near = self._near(paraphrases, self._catalog.scope(options))
-        return self.find(
-            texts, [[p for p in some if p.lexical or p.phrase in near] for some in proposed], options
-        )
+        kept = [[p for p in some if p.lexical or p.phrase in near] for some in proposed]
+        return self.find(texts, kept, options, {})
+
+    def is_name(self, text: str) -> bool:
+        return self._linker.reader.is_name(text)
 
     def find(
-        self, texts: Sequence[str], proposed: list[list[Proposal]], options: SearchOptions
+        self,
+        texts: Sequence[str],
+        proposed: list[list[Proposal]],
+        options: SearchOptions,
+        known: dict[Question, Ranking],
     ) -> list[list[Found]]:
-        scope = self._catalog.scope(options)
-        asked: dict[tuple[int, str], str] = {}
-        for number, (text, some) in enumerate(zip(texts, proposed, strict=True)):
-            for span, phrase, *_ in some:
-                asked.setdefault((number, phrase), text[max(0, span.start - _CONTEXT) : span.end + _CONTEXT])
-        ranked = self._linker.full([phrase for _, phrase in asked], [*asked.values()], scope, 1)
-        rankings = dict(zip(asked, ranked, strict=True))
+        asked, scope = questions(texts, proposed), self._catalog.scope(options)
+        new = [question for question in dict.fromkeys(asked.values()) if question not in known]
+        ranked = self._linker.full([phrase for phrase, _ in new], [around for _, around in new], scope, 1)
+        rankings = known | dict(zip(new, ranked, strict=True))
         typed = bool(options.semantic_types or options.semantic_groups)
         found = []
         for number, (text, some) in enumerate(zip(texts, proposed, strict=True)):
-            pairs = [(p, rankings[number, p.phrase]) for p in some]
+            pairs = [(p, rankings[asked[number, p.phrase]]) for p in some]
             accepted = [(p, r) for p, r in pairs if self._accepts(p, r, options.min_confidence, typed)]
             found.append(self._with_negation(text, without_overlaps(accepted)))
         return found

@@ -47,11 +47,11 @@ class Shortlist:
         rotated, expected = self._place(queries)
         # The cells' means say nothing about the rows that a filter keeps, so then all are scanned.
         first = np.ones(expected.shape, bool) if scope else self._first_cells(expected)
-        scores, rows = self._scan(rotated, first, size, scope)
+        scores, rows = self._scan(rotated, expected, first, size, scope)
         bar = np.maximum(scores[:, sure - 1], -2)
         second = ~first & (self._distances(expected, bar, settings.typical) <= settings.reach)
         if second.any():
-            more = self._scan(rotated, second, size)
+            more = self._scan(rotated, expected, second, size)
             scores, rows = _best(np.hstack([scores, more[0]]), np.hstack([rows, more[1]]), size)
         return rows, (rows[:, -1] >= 0) & (scores[:, -1] > scores[:, 0] - settings.crowding)
 
@@ -72,7 +72,7 @@ class Shortlist:
         """The typical best score, and the reach at which each query would scan each cell."""
         rotated, expected = self._place(queries)
         first = self._first_cells(expected)
-        best = np.maximum(self._scan(rotated, first, 2)[0][:, 0], -2)
+        best = np.maximum(self._scan(rotated, expected, first, 2)[0][:, 0], -2)
         typical = float(best.mean()) if typical is None else typical
         return typical, np.where(first, np.float32(0), self._distances(expected, best, typical))
 
@@ -96,13 +96,15 @@ class Shortlist:
         return distances
 
     def _scan(
-        self, rotated: Floats, chosen: Flags, size: int, scope: Scope | None = None
+        self, rotated: Floats, expected: Floats, chosen: Flags, size: int, scope: Scope | None = None
     ) -> tuple[Floats, Ints]:
         limit_faiss_threads()
         if len(chosen) == 1 and (threads := min(faiss.omp_get_max_threads(), _SPLIT)) > 1:
             # faiss gives a query one thread, so a lone one goes as several, each with some of its cells.
             shares = chosen & (np.arange(chosen.shape[1]) % threads == np.arange(threads)[:, None])
-            scores, rows = self._scan(rotated.repeat(threads, 0), shares, size, scope)
+            scores, rows = self._scan(
+                rotated.repeat(threads, 0), expected.repeat(threads, 0), shares, size, scope
+            )
             return _best(scores.reshape(1, -1), rows.reshape(1, -1), size)
         counts = chosen.sum(1)
         cells = np.full((len(chosen), counts.max()), -1, np.int64)
@@ -112,7 +114,7 @@ class Shortlist:
             selector = faiss.IDSelectorBitmap(len(scope.bitmap), faiss.swig_ptr(scope.bitmap))
             parameters.sel = selector
         scores, rows = np.empty((len(cells), size), np.float32), np.empty((len(cells), size), np.int64)
-        unused = np.zeros(cells.shape, np.float32)
-        x, *arrays = map(faiss.swig_ptr, (rotated, cells, unused, scores, rows))
+        offsets = np.take_along_axis(expected, cells, 1)
+        x, *arrays = map(faiss.swig_ptr, (rotated, cells, offsets, scores, rows))
         self._codes.search_preassigned_c(len(cells), x, size, *arrays, False, parameters)
         return scores, rows

@@ -54,7 +54,7 @@ class Linker:
         self, texts: Sequence[str], contexts: Sequence[str | None], scope: Scope | None, count: int
     ) -> list[Ranking]:
         rankings = []
-        for chunk in chunks(len(texts)):
+        for chunk in chunks(len(texts), 2 * CHUNK):
             queries = self.reader.read(texts[chunk], contexts[chunk])
             vectors = self.encode(queries)
             some = self.by_vocabulary(queries, vectors, scope, count)

@@ -59,7 +59,7 @@ class QueryReader:
     def _read(self, text: str, context: str | None, defined: dict[str, str]) -> Query:
         typed = " ".join(unicodedata.normalize("NFC", text).split())
         notes, negated = [], False
-        if not self._is_name(typed):
+        if not self.is_name(typed):
             typed = " ".join(_DECORATION.sub(" ", typed).split()).strip(".,;:!? ") or typed
             defined = abbreviations.find_abbreviations(typed) | defined
         if denied := self._denied(typed):
@@ -68,7 +68,7 @@ class QueryReader:
             typed = expanded
             notes.append("abbreviation written out")
         searched, repaired = fold(typed), False
-        if not self._is_name(searched):
+        if not self.is_name(searched):
             spelt_out = abbreviations.spell_out_shorthand(
                 searched if negated else _LACK.sub("lack of ", searched)
             )
@@ -95,7 +95,7 @@ class QueryReader:
         joined = halves[1] + halves[2]
         return joined if self._lexicon.name_counts[self._lexicon.kin([joined])[0]] > 1 else halves[0]
 
-    def _is_name(self, text: str) -> bool:
+    def is_name(self, text: str) -> bool:
         return bool(self._catalog.find_strings([fold(text)])[0] >= 0)
 
     def _denied(self, typed: str) -> str | None:
@@ -109,7 +109,7 @@ class QueryReader:
 
     def _denied_stems(self, text: str) -> frozenset[str]:
         denials = [denial for denial in find_denials(text) if self.denies(text, denial)]
-        if not denials or self._is_name(text):
+        if not denials or self.is_name(text):
             return frozenset()
         denied: list[str] = []
         for denial in denials:
@@ -137,9 +137,7 @@ class QueryReader:
         if self._names_disorder(words):
             return True
         core = [word for word in words if word not in english.FILLERS] or words
-        if self._is_name(with_cue) or any(
-            self._names_something([*core, lack]) for lack in ("lack", "absent")
-        ):
+        if self.is_name(with_cue) or any(self._names_something([*core, lack]) for lack in ("lack", "absent")):
             return False
         stems = [stem(word) for word in core]
         spans = (core[start:end] for start in range(min(len(core), 4)) for end in range(start + 2, start + 5))

@@ -40,6 +40,12 @@ def heads(*keys: Ints) -> Flags:
     return first
 
 
+def distinct(values: Ints) -> Ints:
+    """Sorted. `np.unique` hashes, which is many times slower."""
+    ordered = np.sort(values)
+    return ordered[heads(ordered)]
+
+
 def places(groups: Ints) -> Ints:
     """Each element's position within its run of equal values."""
     positions = np.arange(len(groups))

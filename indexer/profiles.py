@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cuilink.arrays import Floats, Ints, expand, starts_of
+from cuilink.arrays import Floats, Ints, distinct, expand, starts_of
 from cuilink.index.store import Store
 from cuilink.index.vectors import Vectors
 from indexer.vocabulary import Vocabulary
@@ -49,8 +49,8 @@ def _traits(vocabulary: Vocabulary, atom_string: Ints, string_traits: Floats, st
     """Columns: the logs of its names and sources; then its most mentioned and its plainest name."""
     concepts = vocabulary.names["concept"].to_numpy().astype(np.int64)
     sources = vocabulary.names["source"].combine_chunks().indices.to_numpy()
-    distinct = [
-        np.log(np.bincount(np.unique(concepts << 32 | values) >> 32)) for values in (atom_string, sources)
+    counts = [
+        np.log(np.bincount(distinct(concepts << 32 | values) >> 32)) for values in (atom_string, sources)
     ]
     most = np.maximum.reduceat(string_traits[atom_string], starts[:-1])
-    return np.column_stack([*distinct, most]).astype(np.float32)
+    return np.column_stack([*counts, most]).astype(np.float32)

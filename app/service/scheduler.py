@@ -22,7 +22,8 @@ SMALL_JOB = 16
 TURN = 256
 SHORT_TURN = 48  # For big jobs, while small ones keep coming.
 _SHORT_FOR_SECONDS = 1.0
-_PAUSE_SECONDS = 0.003
+_RETURN_SECONDS = 0.001  # The wait for each caller of a merged turn.
+_LARGE_ENOUGH = 64  # Small jobs; a turn gains little from more.
 
 
 class BusyError(CuilinkError):
@@ -98,18 +99,16 @@ class Scheduler:
             if turn := _next_turn(self._small, TURN):
                 await self._compute(turn)
                 self._short_until = time.monotonic() + _SHORT_FOR_SECONDS
-                if len(turn) > 1 and not self._big.jobs:
+                if len(turn) > 1 and len(self._small.jobs) <= _LARGE_ENOUGH and not self._big.jobs:
                     await self._await_returns(len(turn))
             if turn := _next_turn(self._big, SHORT_TURN if time.monotonic() < self._short_until else TURN):
                 await self._compute(turn)
 
     async def _await_returns(self, answered: int) -> None:
         """Callers who were just answered tend to ask again at once, and one large turn beats two small ones."""
-        expected = self._arrivals + answered
-        while (before := self._arrivals) < expected:
-            await asyncio.sleep(_PAUSE_SECONDS)
-            if self._arrivals == before:
-                break
+        expected, deadline = self._arrivals + answered, time.monotonic() + answered * _RETURN_SECONDS
+        while self._arrivals < expected and time.monotonic() < deadline:
+            await asyncio.sleep(_RETURN_SECONDS)
 
     async def _compute(self, turn: dict[_Job, slice]) -> None:
         first = next(iter(turn))

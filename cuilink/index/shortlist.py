@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from cuilink.arrays import Flags, Floats, Ints
 from cuilink.index.catalog import Scope
 from cuilink.index.manifest import ShortlistSettings
 from cuilink.index.store import Store
-from cuilink.index.vectors import MAPPED, faiss, limit_faiss_threads
+from cuilink.index.vectors import MAPPED, faiss, limit_faiss_threads, products
 
 _FIRST_PASS = 1 / 25  # Of the cells.
 _SPLIT = 4
@@ -34,8 +33,8 @@ def _best(scores: Floats, rows: Ints, size: int) -> tuple[Floats, Ints]:
 class Shortlist:
     def __init__(self, index: Path) -> None:
         store = Store(index)
-        self._rotation = torch.tensor(store.array("shortlist_rotation"))
-        self._means = torch.tensor(store.array("shortlist_means"))
+        self._rotation = store.array("shortlist_rotation").T.copy()
+        self._means: Floats = store.array("shortlist_means")
         self._spreads: Floats = store.array("shortlist_spreads")
         self._sizes: Ints = store.array("shortlist_sizes")
         self._codes: Any = faiss.read_index(str(shortlist_path(index)), MAPPED)
@@ -80,9 +79,9 @@ class Shortlist:
         return float((distances <= reach).mean(0) @ self._sizes / self._sizes.sum())
 
     def _place(self, queries: Floats) -> tuple[Floats, Floats]:
-        """Rotated queries, and each cell's mean score. In torch: the BLAS inside faiss is several times slower."""
-        rotated = torch.from_numpy(queries) @ self._rotation
-        return rotated.numpy(), (rotated @ self._means.T).numpy()
+        """Rotated queries, and each cell's mean score."""
+        rotated = products(queries, self._rotation)
+        return rotated, products(rotated, self._means)
 
     def _first_cells(self, expected: Floats) -> Flags:
         promise = expected + np.float32(_PROMISE) * self._spreads
@@ -108,13 +107,14 @@ class Shortlist:
             return _best(scores.reshape(1, -1), rows.reshape(1, -1), size)
         counts = chosen.sum(1)
         cells = np.full((len(chosen), counts.max()), -1, np.int64)
-        cells[np.arange(cells.shape[1]) < counts[:, None]] = np.nonzero(chosen)[1]
+        offsets = np.zeros(cells.shape, np.float32)  # Codes score a row's offset from its cell's mean.
+        filled, at = np.arange(cells.shape[1]) < counts[:, None], np.flatnonzero(chosen)
+        cells[filled], offsets[filled] = at % chosen.shape[1], expected.take(at)
         parameters = faiss.SearchParametersIVF(nprobe=cells.shape[1])
         if scope:
             selector = faiss.IDSelectorBitmap(len(scope.bitmap), faiss.swig_ptr(scope.bitmap))
             parameters.sel = selector
         scores, rows = np.empty((len(cells), size), np.float32), np.empty((len(cells), size), np.int64)
-        offsets = np.take_along_axis(expected, cells, 1)
         x, *arrays = map(faiss.swig_ptr, (rotated, cells, offsets, scores, rows))
         self._codes.search_preassigned_c(len(cells), x, size, *arrays, False, parameters)
         return scores, rows

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from cuilink.arrays import Ints
 
+_FEW = 16  # Up to here, Arrow's `take` costs more than it saves.
+
 
 class Store:
     def __init__(self, index: Path) -> None:
@@ -36,5 +38,7 @@ class Store:
 
 
 def take(column: pa.Array, rows: Ints | list[int]) -> list[Any]:
+    if len(rows) <= _FEW:
+        return [column[row].as_py() for row in map(int, rows)]
     values: list[Any] = column.take(pa.array(rows, pa.int64())).to_pylist()
     return values

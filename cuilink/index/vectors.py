@@ -32,12 +32,13 @@ def shard_path(index: Path, number: int) -> Path:
     return index / "vectors" / f"{number:05}.faiss"
 
 
-def _products(queries: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """For a batch, oneDNN is up to twice as fast as the BLAS that torch picks on AMD processors."""
-    if len(queries) < 32 or not torch.backends.mkldnn.is_available():
-        return queries @ rows.T
-    products: torch.Tensor = torch.ops.mkldnn._linear_pointwise(queries, rows, None, "none", [], "")
-    return products
+def products(queries: Floats, rows: Floats) -> Floats:
+    """`queries @ rows.T`. oneDNN is two to three times as fast as any BLAS here on AMD processors."""
+    left, right = from_dlpack(queries), from_dlpack(rows)
+    if not len(queries) or not torch.backends.mkldnn.is_available():
+        return (left @ right.T).numpy()
+    found: Floats = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "").numpy()
+    return found
 
 
 class Vectors:
@@ -96,7 +97,9 @@ class Vectors:
         for some in torch.from_numpy(queries).split(_QUERIES_AT_ONCE):
             best, rows = torch.empty(len(some), 0), torch.empty(len(some), 0, dtype=torch.int64)
             for block_rows, block in self._blocks(allowed):
-                scores, at = _products(some, from_dlpack(block)).topk(min(k, len(block)), sorted=False)
+                scores, at = torch.from_numpy(products(some.numpy(), block)).topk(
+                    min(k, len(block)), sorted=False
+                )
                 best, rows = (
                     torch.cat([best, scores], 1),
                     torch.cat([rows, torch.from_numpy(block_rows)[at]], 1),

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from cuilink.arrays import Flags, Floats, heads
 from cuilink.index.catalog import Scope
 from cuilink.index.examples import Examples
 from cuilink.index.folder import Index
 from cuilink.index.manifest import Training
+from cuilink.index.vectors import products
 from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, blend
 from cuilink.ranking.query import Query
@@ -45,7 +45,7 @@ def evidence(
     under the trained encoder, the distance to it under the names' encoder, and the vocabulary's own chance."""
     starts = np.flatnonzero(heads(examples.labels))
     nearest = [
-        np.maximum.reduceat(_cosines(queries, stored), starts, axis=1)
+        np.maximum.reduceat(products(queries, stored), starts, axis=1)
         for queries, stored in ((trained, examples.trained), (plain, examples.plain))
     ]
     chances = np.zeros_like(nearest[0])
@@ -55,7 +55,7 @@ def evidence(
             if hit.concept in position:
                 chances[row, position[hit.concept]] = hit.chance
     return np.stack(
-        [_cosines(trained, examples.targets), nearest[0], gauge.distance(nearest[1]), chances], axis=2
+        [products(trained, examples.targets), nearest[0], gauge.distance(nearest[1]), chances], axis=2
     )
 
 
@@ -107,7 +107,3 @@ class Learned:
                 blend(self._index, ranking, vector, opinion, trust, "learned from examples", scope)
             )
         return revised
-
-
-def _cosines(queries: Floats, stored: Floats) -> Floats:
-    return (torch.from_numpy(queries) @ torch.from_numpy(stored).T).numpy()

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from cuilink.arrays import Flags, Floats, Hashes, Ints, heads, places, ranks
+from cuilink.arrays import Flags, Floats, Hashes, Ints, distinct, heads, places, ranks
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.language.english import FILLERS
@@ -62,7 +62,7 @@ def retrieve(
     prominent = index.profiles.nearest_prominent(vectors, _PROMINENT, scope)
     atoms, owner = index.catalog.atoms_of_concepts(prominent.ravel(), scope)
     names = owner // prominent.shape[1] << 32 | index.catalog.atom_string[atoms]
-    wanted = np.unique(np.concatenate([names[places(owner) < _PROMINENT_NAMES], *_by_words(index, queries)]))
+    wanted = distinct(np.concatenate([names[places(owner) < _PROMINENT_NAMES], *_by_words(index, queries)]))
     return _union(dense, _pairs_of(index, vectors, wanted >> 32, wanted & 0xFFFFFFFF, scope))
 
 
@@ -75,8 +75,8 @@ def nearest_concepts(index: Index, vectors: Floats, scope: Scope | None, concept
         rows, cosines = index.search.nearest(vectors[waiting], k, scope, sure)
         query, column = np.nonzero(rows >= 0)
         pairs = with_atoms(index, waiting[query], rows[query, column], cosines[query, column], scope)
-        distinct = np.unique(pairs.query.astype(np.int64) << 32 | pairs.concept) >> 32
-        done = (np.bincount(distinct, minlength=len(vectors)) >= concepts) | (k >= available)
+        askers = distinct(pairs.query.astype(np.int64) << 32 | pairs.concept) >> 32
+        done = (np.bincount(askers, minlength=len(vectors)) >= concepts) | (k >= available)
         found.append(pairs[done[pairs.query]])
         waiting, k, sure = waiting[~done[waiting]], 4 * k, 4 * sure
     return _concatenated(found)
@@ -119,8 +119,8 @@ def _by_words(index: Index, queries: list[Query]) -> list[Ints]:
 
 
 def _subset_keys(hashes: Iterable[int]) -> Hashes:
-    distinct = np.fromiter(dict.fromkeys(hashes), np.uint64)
-    return _subsets(len(distinct)) @ distinct
+    members = np.fromiter(dict.fromkeys(hashes), np.uint64)
+    return _subsets(len(members)) @ members
 
 
 @cache

@@ -14,7 +14,7 @@ import torch
 
 import cuilink.data
 from benchmarks.phrases import gibberish
-from benchmarks.sets import MODELS, TUNING, Bench, Row, table
+from benchmarks.sets import MODELS, TEST, TUNING, Bench, Row, table
 from cuilink.arrays import heads
 from cuilink.data import anchor_phrases
 from cuilink.index.folder import Index
@@ -25,6 +25,7 @@ from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import QueryReader
 from cuilink.ranking.ranker import Ranker, is_a_name, standings, winner_features
 from cuilink.ranking.retrieve import Pairs, retrieve
+from cuilink.text import fold
 from indexer.build import BuildOptions
 from indexer.noise import chatty, misspelt
 
@@ -32,11 +33,12 @@ ENCODERS = ("minilm", "mpnet")
 # How much of the loss each set carries.
 SHARES = {
     "psytar-dev": 3,
+    "own phrases": 3,
     "gsc-plus dev": 1,
     "ncbi-disease train": 1,
     "ncbi-disease dev": 0.7,
     "held-out synonyms": 2,
-    "noisy names": 0.5,
+    "noisy names": 1,
 }
 HEADS = {
     "health": [
@@ -64,6 +66,7 @@ HEADS = {
 }
 # The tuning sets hold too few of these cases to learn how bad they are.
 FLOORS = {"opposite": -3.0, "other_label": -2.5, "word_for_abbreviation": -5.0}
+_LEAST_FOR_EXACT = 1.5  # A name wins over its own variants, even where duplicate concepts blur the labels.
 # Evidence that is taken away in turn.
 GROUPS = {
     "letters and exact lookup": ["letters", "exact", "same_words"],
@@ -82,14 +85,16 @@ GROUPS = {
         "name_weight",
         "name_is_filler",
     ],
+    "longest name in the phrase": ["longest_contained", "outdone", "shortfall"],
     "several names": ["centre_gap", "support", "concept_gap", "concept_rank"],
-    "preferred name": ["preferred"],
+    "preferred name": ["preferred", "preferred_words"],
     "prominence": [
         "concept_names",
         "concept_sources",
         "concept_in_names",
         "concept_in_definitions",
         "concept_plainness",
+        "concept_defined",
         "name_in_names",
         "name_in_definitions",
     ],
@@ -178,12 +183,20 @@ def held_out_release(bench):
     return folder, [Row(a[14], (a[0],)) for a in hidden], noisy
 
 
+def own_rows(bench):
+    """Model-labelled phrases, less any that a test set happens to have too."""
+    tested = {fold(row.phrase) for file, _ in TEST.values() for row in bench.rows(file)}
+    rows = Bench(Path(__file__).parent, bench.work).rows("tuning-phrases.csv")
+    return [row for row in rows if fold(row.phrase) not in tested]
+
+
 def gather(bench):
     release, hidden, noisy = held_out_release(bench)
     samples = []
     for encoder in ENCODERS:
         for name, (file, vocabulary) in TUNING.items():
             samples.append(sample(bench.index(vocabulary, encoder), name, encoder, bench.rows(file)))
+        samples.append(sample(bench.index("open", encoder), "own phrases", encoder, own_rows(bench)))
         options = BuildOptions(model=MODELS[encoder], previous=bench.folder("open", encoder))
         samples.append(
             sample(
@@ -293,7 +306,7 @@ def fit_heads(samples, outcomes):
             health.append((winners, s.covered & ~is_a_name(winners), s.covered, SHARES[s.name]))
             right.append((winners, s.covered, is_right, SHARES[s.name]))
         else:
-            health.append((winners, ~is_a_name(winners), s.covered, 0.8))
+            health.append((winners, ~is_a_name(winners), s.covered, 3))
     return {"health": fit_head(HEADS["health"], health), "right": fit_head(HEADS["right"], right)}
 
 
@@ -305,6 +318,7 @@ def fit(bench: Bench, samples=None) -> None:
     weights = fit_scores(samples, inputs) | {"heads": fit_heads(samples, outcomes)}
     for name, most in FLOORS.items():
         weights["score"][name] = min(weights["score"][name], most)
+    weights["score"]["exact"] = max(weights["score"]["exact"], _LEAST_FOR_EXACT)
     (Path(cuilink.data.__file__).parent / "ranker.json").write_text(json.dumps(weights) + "\n")
 
 

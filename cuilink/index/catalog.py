@@ -55,6 +55,7 @@ class Catalog:
         self._sources: list[str] = self.names["source"].dictionary.to_pylist()
         self.concept_starts: Ints = store.array("concept_starts")
         self.preferred_string: Ints = store.array("preferred_string")
+        self.defined = np.bincount(self._definitions["concept"].to_numpy(), minlength=len(self)) > 0
         self._string_starts = store.array("string_starts")
         self._string_atoms = store.array("string_atoms")
         self._by_text, self._by_id = Lookup(store, "text"), Lookup(store, "id")

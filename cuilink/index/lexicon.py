@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 
 import numpy as np
+import pyarrow.compute as pc
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
@@ -15,6 +16,7 @@ from cuilink.language.poles import poles
 from cuilink.language.words import key_of, stem_hash
 
 FILLER_WEIGHT = np.float32(0.15)
+VOWELS = "aeiouy"
 _SPELLING_WORDS = 150_000  # The commonest; rarer words are recognised but never proposed.
 
 
@@ -46,6 +48,7 @@ class Lexicon:
         self.string_poles: Ints = store.array("string_poles")
         self.abbreviations: Flags = store.array("string_abbreviations")
         self.string_traits: Floats = store.array("string_traits")
+        self.inflamed: Flags = pc.match_substring_regex(self._words, english.INFLAMED).to_numpy(False)
         self.repair = lru_cache(20_000)(self._repair)
 
     def ids(self, words: list[str]) -> Ints:
@@ -102,8 +105,9 @@ def _cost(typed: str, meant: str, edits: int) -> float:
     """Swapped letters, doubled letters and wrong vowels are the usual slips, and cost less."""
     if sorted(typed) == sorted(meant):
         return 0.4 * edits
-    return edits * (0.5 if _consonants(typed) == _consonants(meant) and len(typed) > 5 else 1)
+    ignored = VOWELS if len(typed) > 5 else ""
+    return edits * (0.5 if _skeleton(typed, ignored) == _skeleton(meant, ignored) else 1)
 
 
-def _consonants(word: str) -> list[str]:
-    return [c for c, before in zip(word, f" {word}", strict=False) if c not in "aeiouy" and c != before]
+def _skeleton(word: str, ignored: str) -> list[str]:
+    return [c for c, before in zip(word, f" {word}", strict=False) if c not in ignored and c != before]

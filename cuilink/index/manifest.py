@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from cuilink.errors import IndexFolderError
 from cuilink.models import EncoderSpec, checksum_file
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _REMEDY = "Copy the index again, or rebuild it with `cuilink build`."
 

@@ -31,6 +31,15 @@ GENERIC = word_set(
     diagnosis diagnosed treatment therapy procedure test tests examination medication drug drugs dose clinical"""
 )
 
+# These say only that something is wrong, and so stand for each other.
+TROUBLES = word_set(
+    """abnormality abnormal anomaly problem issue trouble difficulty disturbance dysfunction disorder defect
+    deficit impairment manifestation involvement symptom complaint"""
+)
+
+# The stemmer drops this ending, but "gingival" is not "gingivitis".
+INFLAMED = r"it(?:is|ic|ides)$"
+
 
 @cache
 def word_counts() -> dict[str, int]:

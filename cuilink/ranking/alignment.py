@@ -1,9 +1,12 @@
 """How well the words of each query and of each candidate name explain each other."""
 
+import re
+
 import numpy as np
 
 from cuilink.arrays import Floats, expand, starts_of
 from cuilink.index.lexicon import FILLER_WEIGHT, Lexicon, word_prefix
+from cuilink.language import english
 from cuilink.language.words import stem_hash
 from cuilink.ranking.query import Query
 from cuilink.ranking.retrieve import Pairs
@@ -11,6 +14,10 @@ from cuilink.ranking.retrieve import Pairs
 _PREFIX_LETTERS = 5  # Words that share this many, or all of a shorter one ("hep"), count as nearly equal.
 _PREFIX_MATCH = np.float32(0.75)
 _OPTIONAL = 0.8  # How much of its weight a word loses if synonyms always leave it out.
+_TROUBLES = np.fromiter(map(stem_hash, english.TROUBLES), np.uint64)
+_TROUBLE_MATCH = np.float32(0.9)
+_ORGAN_MATCH = np.float32(0.5)  # Of a part of the body with its inflammation.
+_INFLAMED = re.compile(english.INFLAMED)
 
 
 def align(lexicon: Lexicon, queries: list[Query], pairs: Pairs) -> dict[str, Floats]:
@@ -29,6 +36,9 @@ def align(lexicon: Lexicon, queries: list[Query], pairs: Pairs) -> dict[str, Flo
     members, owner = expand(lexicon.string_starts, pairs.string)
     name_words, name_starts = lexicon.string_words[members], starts_of(owner, len(pairs.string))
     name_stems, name_prefixes = lexicon.stems[name_words], lexicon.prefixes[name_words]
+    troubles, name_troubles = ((each[..., None] == _TROUBLES).any(-1) for each in (stems, name_stems))
+    inflamed = np.array([bool(_INFLAMED.search(word)) for word in words])[:, None]
+    name_inflamed = lexicon.inflamed[name_words]
 
     explained = np.empty(len(name_words), np.float32)
     by_name = np.empty((3, len(pairs.query)), np.float32)
@@ -44,7 +54,10 @@ def align(lexicon: Lexicon, queries: list[Query], pairs: Pairs) -> dict[str, Flo
             out=likeness,
         )
         np.maximum(likeness, ((substitutes[own] == name_stems[theirs]) * strengths[own]).max(1), out=likeness)
-        likeness[stems[own] == name_stems[theirs]] = 1
+        np.maximum(likeness, _TROUBLE_MATCH * (troubles[own] & name_troubles[theirs]), out=likeness)
+        same = stems[own] == name_stems[theirs]
+        likeness[same] = 1
+        likeness[same & (inflamed[own] != name_inflamed[theirs])] = _ORGAN_MATCH
         explained[theirs] = likeness.max(0)
         best = np.maximum.reduceat(likeness, name_starts[named] - theirs.start, axis=1)
         share = weights[own] / weights[own].sum()

@@ -46,6 +46,9 @@ def describe_pairs(
         gauge.health_lead(vectors),
         np.array([min(map(english.plainness, q.words)) for q in queries]),
     )
+    # How much less of the phrase a name has than the longest name that stands whole in the phrase.
+    contained = words["name_matched"] > 0.999
+    shortfall = behind_best(contained * words["query_matched"]) - ~contained * words["query_matched"]
     features = {
         "distance": distance,
         "concept_gap": -concept_max(-gap),
@@ -58,7 +61,10 @@ def describe_pairs(
         "preferred": preferred,
         "letters": letters,
         "exact": letters == 1,
-        "same_words": (words["query_matched"] > 0.999) & (words["name_matched"] > 0.999),
+        "same_words": contained & (words["query_matched"] > 0.999),
+        "longest_contained": contained & (shortfall < 1e-4),
+        "outdone": contained & (shortfall >= 1e-4),
+        "shortfall": np.maximum(shortfall, 0),
         "repaired": np.array([query.repaired for query in queries])[pairs.query],
         "name_in_names": string_traits[:, 0],
         "name_in_definitions": string_traits[:, 1],
@@ -67,6 +73,8 @@ def describe_pairs(
         "concept_in_names": concept_traits[:, 2],
         "concept_in_definitions": concept_traits[:, 3],
         "concept_plainness": concept_traits[:, 4],
+        "concept_defined": index.catalog.defined[pairs.concept],
+        "preferred_words": _log_words(index, pairs),
         "concept_query_explained": concept_max(words["query_explained"]),
         "concept_name_explained": concept_max(words["name_explained"]),
         "word_for_abbreviation": _word_for_abbreviation(
@@ -76,6 +84,14 @@ def describe_pairs(
         **_contradictions(queries, pairs.query, index.lexicon.string_poles[pairs.string]),
     }
     return {name: np.asarray(values, np.float32) for name, values in features.items()}
+
+
+def _log_words(index: Index, pairs: Pairs) -> Floats:
+    """Of the preferred name: a general concept has a short one."""
+    preferred, starts = index.catalog.preferred_string[pairs.concept], index.lexicon.string_starts
+    strings = np.where(preferred < 0, pairs.string, preferred)
+    counts: Floats = np.log(starts[strings + 1] - starts[strings], dtype=np.float32)
+    return counts
 
 
 def _word_for_abbreviation(

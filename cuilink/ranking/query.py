@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from cuilink.index.folder import Index
+from cuilink.index.lexicon import VOWELS
 from cuilink.language import abbreviations, english
 from cuilink.language.negation import FACULTIES, PROBLEMS, Denial, find_denials
 from cuilink.language.words import NEGATIVE, STOP_WORDS, TOKEN, content_words, stem
@@ -78,11 +79,12 @@ class QueryReader:
         return Query(typed, searched, context, negated, repaired, notes, self._denied_stems(searched))
 
     def respell(self, folded: str, typed: str) -> str:
-        """Short words that were typed in capitals are abbreviations, and are left alone."""
+        """Short words without vowels, or with capitals past their first letter, are abbreviations and stay."""
+        capitals = {word.lower() for word in TOKEN.findall(typed) if word[1:] != word[1:].lower()}
 
         def respelt(token: re.Match[str]) -> str:
             word = token[0]
-            if len(word) > 40 or (len(word) < 6 and word.upper() in typed):
+            if len(word) > 40 or (len(word) < 6 and (word in capitals or set(word).isdisjoint(VOWELS))):
                 return word
             if _STRETCHED.search(word) and not self._lexicon.ids([word])[0]:
                 word = max((_STRETCHED.sub(one, word) for one in (r"\1\1", r"\1")), key=english.frequency)
@@ -132,7 +134,8 @@ class QueryReader:
             return bool(words)
         after = denial.cue > denial.start
         with_cue = text[denial.start :].partition(",")[0] if after else text[denial.cue : denial.end]
-        if after and self._names_something(content_words(fold(with_cue))):
+        may_name = after or with_cue.lower().startswith("absence")  # Unlike "no pain", which UMLS names too.
+        if may_name and self._names_something(content_words(fold(with_cue))):
             return False
         if self._names_disorder(words):
             return True

@@ -81,6 +81,7 @@ GROUPS = {
         "name_matched",
         "name_worst_gap",
         "name_surplus",
+        "name_fault_gap",
         "concept_name_explained",
         "name_weight",
         "name_is_filler",

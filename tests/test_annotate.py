@@ -41,6 +41,13 @@ def test_abbreviations_misspellings_and_paraphrases(hpo):
     [
         ("neck, back and shoulder pain", ["Neck pain", "Back pain", "Shoulder pain"]),
         ("palmar and plantar pits", ["Palmar pits", "Plantar pits"]),
+        ("He has short stature, fair hair and skin tags.", ["Short stature", "Fair hair", "Skin tags"]),
+        ("The thumbs were hypoplastic and he is epileptic.", ["Short thumb", "Seizure"]),
+        ("The hydrophobic residues lie near the gingival and hepatic vessels.", []),
+        (
+            "Cells were studied during meiosis, hearing defects being rare in the wider cohort.",
+            ["Hearing impairment"],
+        ),
         ("sensorineural hearing loss", ["Sensorineural hearing impairment"]),
         ("The weather was mild and all of us had a great time. It was a short walk to the left.", []),
     ],

@@ -1,5 +1,6 @@
 """Rank a text's proposed spans, and keep those that are sure enough."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,15 +12,19 @@ from cuilink.annotate.proposals import Proposal, Proposer
 from cuilink.index.catalog import Scope
 from cuilink.language import english
 from cuilink.language.negation import Denial, find_denials
+from cuilink.language.words import content_words
 from cuilink.ranking.hits import Hit, Ranking
 from cuilink.ranking.linker import Linker, chunks
 from cuilink.schema import SearchOptions
 from cuilink.semantic_types import types_of_groups
 from cuilink.text import fold
 
-_SURE = 0.5
+_SURE = 0.4
 COVERAGE = 0.82
-_LAY_SURE, _LAY_COVERAGE = 0.4, 0.45  # A clause of everyday words need not have the words of a name.
+_LAY_COVERAGE = 0.45  # A clause of everyday words need not have the words of a name.
+_TECHNICAL_SHARE = 0.08
+_FIRST_PERSON = re.compile(r"\b(?:[Mm]y|me|[Ii]['’](?:m|ve))\b")
+_LEAST_LEAD = -0.4  # Several everyday words may lean this far from health; a single one may not.
 _NEAR = 0.5  # Gauge units; a paraphrase with no name this near is not ranked.
 _CONTEXT = 150  # Characters on each side.
 _CLINICAL_GROUPS = ("DISO", "CHEM", "PROC", "DEVI")
@@ -39,6 +44,15 @@ def questions(texts: Sequence[str], proposed: list[list[Proposal]]) -> dict[tupl
     return asked
 
 
+def _is_plain(text: str) -> bool:
+    """It reads like a post, or quotes one, rather than like a paper."""
+    if _FIRST_PERSON.search(text):
+        return True
+    words = [word for word in content_words(text.lower()) if len(word) > 2]
+    technical = sum(english.plainness(word) <= 0.3 for word in words)
+    return technical <= 3 + _TECHNICAL_SHARE * len(words)
+
+
 class Found(NamedTuple):
     start: int
     end: int
@@ -49,8 +63,8 @@ class Found(NamedTuple):
 class Finder:
     def __init__(self, linker: Linker) -> None:
         self._linker, self.proposer, self._catalog = linker, Proposer(linker), linker.index.catalog
-        untyped = np.asarray(self._catalog.concepts["semantic_types"].value_lengths()) == 0
-        self._clinical = self._catalog.with_types(types_of_groups(_CLINICAL_GROUPS)) | untyped
+        self._untyped = np.asarray(self._catalog.concepts["semantic_types"].value_lengths()) == 0
+        self._clinical = self._catalog.with_types(types_of_groups(_CLINICAL_GROUPS)) | self._untyped
         self._complaints = self._catalog.with_types(_COMPLAINT_TYPES)
 
     def mentions(self, texts: Sequence[str], options: SearchOptions) -> list[list[Found]]:
@@ -78,7 +92,8 @@ class Finder:
         found = []
         for number, (text, some) in enumerate(zip(texts, proposed, strict=True)):
             pairs = [(p, rankings[asked[number, p.phrase]]) for p in some]
-            accepted = [(p, r) for p, r in pairs if self._accepts(p, r, options.min_confidence, typed)]
+            plain = _is_plain(text)
+            accepted = [(p, r) for p, r in pairs if self._accepts(p, r, options.min_confidence, typed, plain)]
             found.append(self._with_negation(text, without_overlaps(accepted)))
         return found
 
@@ -94,14 +109,16 @@ class Finder:
             near |= {phrase for phrase, distance in zip(some, distances, strict=True) if distance < _NEAR}
         return near
 
-    def _accepts(self, proposal: Proposal, ranking: Ranking, least: float | None, typed: bool) -> bool:
+    def _accepts(
+        self, proposal: Proposal, ranking: Ranking, least: float | None, typed: bool, plain: bool
+    ) -> bool:
         if not ranking.hits or ranking.refused:
             return False
         hit = ranking.hits[0]
         everyday = all(english.plainness(t.word) > 0.3 or len(t.word) < 3 for t in proposal.span.tokens)
-        lay = everyday and proposal.clause
+        lay = everyday and proposal.clause and plain
         if least is None:
-            least = _LAY_SURE if lay else _SURE
+            least = _SURE
             chance = sum(rival.chance for rival in ranking.hits[: ranking.rivals])
         else:
             chance = hit.chance
@@ -116,7 +133,13 @@ class Finder:
         if not (typed or self._clinical[hit.concept]):
             return False
         named = proposal.lexical and (self._complaints[hit.concept] or (abbreviation and len(term) > 2))
-        return bool(named) or not everyday or ranking.health_lead > 0
+        if named or not everyday:
+            return True
+        if sum(token.is_content for token in proposal.span.tokens) == 1:
+            return ranking.health_lead > 0
+        if hit.coverage > 0.99 and (self._untyped[hit.concept] or not plain):
+            return True
+        return ranking.health_lead > _LEAST_LEAD
 
     def _with_negation(self, text: str, chosen: list[tuple[Proposal, Ranking]]) -> list[Found]:
         """A cue inside a mention is part of its name ("migraine without aura"), and denies nothing."""

@@ -1,11 +1,13 @@
 """Which spans of a text are worth ranking: those made of a name's words, and likely paraphrases."""
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from cuilink.annotate import spans
+from cuilink.annotate.coordination import coordinations
 from cuilink.annotate.spans import Span, Token
 from cuilink.language import abbreviations, english
 from cuilink.language.words import STOP_WORDS, content_words, key_of
@@ -36,18 +38,25 @@ class Proposer:
         ids = self._lexicon.kin([(content_words(word) or [""])[-1] for word in words])
         in_names = {word for word, count in zip(words, self._lexicon.name_counts[ids], strict=True) if count}
         whole = dict.fromkeys(spans.clauses(tokens) if paraphrases or clauses else ())
-        candidates = list(dict.fromkeys([*spans.runs(tokens), *whole, *spans.coordinations(tokens)]))
+        ends = spans.phrase_ends(tokens, in_names)
+        candidates = list(dict.fromkeys([*spans.runs(tokens), *whole, *coordinations(tokens, ends)]))
 
         candidates = [span for span in candidates if not _is_padding(span)]
         phrases = [_phrase(text, span) for span in candidates]
         expanded = [abbreviations.expand(phrase, defined) for phrase in phrases] if defined else phrases
         named = self._catalog.find_strings([fold(phrase) for phrase in phrases]) >= 0
-        worded = iter(self._has_words_of_a_name([span for span in candidates if spans.is_phrase(span)]))
-        ends = spans.phrase_ends(tokens, in_names)
+        worded = iter(self._has_words_of_a_name([span for span in candidates if spans.is_statement(span)]))
+        attributive = {a.end for a, b in pairwise(tokens) if b.is_content and not b.joint}
         proposals = []
         for span, written, phrase, is_name in zip(candidates, phrases, expanded, named.tolist(), strict=True):
-            if (spans.is_phrase(span) and next(worded)) or is_name or written in defined:
+            if (spans.is_statement(span) and next(worded)) or is_name or written in defined:
                 proposals.append(Proposal(span, phrase, lexical=True))
+            elif (
+                len(span.tokens) == 1
+                and span.end not in attributive
+                and (noun := self._noun(span.tokens[0].word))
+            ):
+                proposals.append(Proposal(span, noun, lexical=True))
             elif (
                 span in whole and any(t.word in in_names or english.plainness(t.word) for t in span.tokens)
             ) or (
@@ -70,6 +79,9 @@ class Proposer:
         if typed.isupper() and not shouting and len(word) > 2 and word != "and" and word in _SMALL_WORDS:
             return typed
         return self._linker.reader.respell(word, typed)
+
+    def _noun(self, adjective: str) -> str | None:
+        return next(filter(self._linker.reader.is_name, english.nouns_of(adjective)), None)
 
     def _has_words_of_a_name(self, candidates: list[Span]) -> list[bool]:
         lists = [content_words(" ".join(token.word for token in span.tokens)) for span in candidates]

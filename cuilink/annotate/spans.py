@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from cuilink.language.english import FILLERS
@@ -10,20 +10,21 @@ from cuilink.language.words import STOP_WORDS, TOKEN, word_set
 
 _LONGEST_NAME = 10  # Tokens.
 _LONGEST_PARAPHRASE = 6
-_CONJUNCTIONS = word_set("and or nor")
+CONJUNCTIONS = word_set("and or nor")
 # Stop words that may stand inside a mention; any other ends one.
-_LINKS = word_set("of in on to for the my his her their a an with at")
+LINKS = word_set("of in on to for the my his her their a an with at")
+_BE = word_set("is are was were")
 _GLUE = re.compile(r"[-‐–]|[\"“”'’]?[ \u00a0]{1,3}[\"“”'’]?")
 _LIST_SIGN = re.compile(r"[ -]?[,/&+]\s{0,2}")
 _FULL_LINE = 50
-_CLAUSE_BREAKS = _CONJUNCTIONS | word_set("but with plus then also because so while when")
+_CLAUSE_BREAKS = CONJUNCTIONS | word_set("but with plus then also because so while when")
 
 
 class Token(NamedTuple):
     start: int
     end: int
     word: str  # Lower case, respelt.
-    joint: str  # To the token before: "" within a phrase, "," within a list, "." otherwise.
+    joint: str  # To the token before: "" within a phrase, "," or "&" within a list, "." otherwise.
 
     @property
     def is_content(self) -> bool:
@@ -41,7 +42,15 @@ def tokenize(text: str, respell: Callable[[str], str]) -> list[Token]:
     tokens: list[Token] = []
     for found in TOKEN.finditer(text):
         between = text[tokens[-1].end : found.start()] if tokens else "."
-        joint = "" if _GLUE.fullmatch(between) else "," if _LIST_SIGN.fullmatch(between) else "."
+        joint = (
+            ""
+            if _GLUE.fullmatch(between)
+            else "."
+            if not _LIST_SIGN.fullmatch(between)
+            else ","
+            if "," in between
+            else "&"
+        )
         if between.strip(" \t\r") == "\n" and found[0].islower() and _ends_a_full_line(text, tokens[-1].end):
             joint = ""
         tokens.append(Token(found.start(), found.end(), respell(found[0]), joint))
@@ -53,7 +62,7 @@ def _ends_a_full_line(text: str, end: int) -> bool:
     return end >= _FULL_LINE and "\n" not in text[end - _FULL_LINE : end]
 
 
-def _span(tokens: list[Token] | tuple[Token, ...], assembled: bool = False) -> Span:
+def span_of(tokens: list[Token] | tuple[Token, ...], assembled: bool = False) -> Span:
     joined = (token._replace(joint="") for token in tokens) if assembled else tokens
     return Span(tokens[0].start, tokens[-1].end, tuple(joined), assembled)
 
@@ -66,14 +75,20 @@ def runs(tokens: list[Token]) -> Iterator[Span]:
                 if last > first and tokens[last].joint == ".":
                     break
                 if tokens[last].is_content or tokens[last].word in ("a", "i"):
-                    yield _span(tokens[first : last + 1])
+                    yield span_of(tokens[first : last + 1])
 
 
 def is_phrase(span: Span) -> bool:
     """It crosses no comma, conjunction or verb."""
     return not any(
-        t.joint or not (t.is_content or t.word in _LINKS or t is span.tokens[-1]) for t in span.tokens[1:]
+        t.joint or not (t.is_content or t.word in LINKS or t is span.tokens[-1]) for t in span.tokens[1:]
     )
+
+
+def is_statement(span: Span) -> bool:
+    """A phrase but for one form of "be", as in "the spleen was enlarged"."""
+    kept = tuple(token for token in span.tokens if token.word not in _BE or token.joint)
+    return len(span.tokens) - len(kept) < 2 and is_phrase(span._replace(tokens=kept))
 
 
 def is_paraphrase(span: Span) -> bool:
@@ -108,76 +123,7 @@ def clauses(tokens: list[Token]) -> Iterator[Span]:
         if token.joint or token.word in _CLAUSE_BREAKS:
             content = [at for at, each in enumerate(clause) if each.is_content]
             if content and content[-1] - content[0] < _LONGEST_PARAPHRASE:
-                yield _span(clause[content[0] : content[-1] + 1])
+                yield span_of(clause[content[0] : content[-1] + 1])
             clause = []
         if token.word not in _CLAUSE_BREAKS:
             clause.append(token)
-
-
-def coordinations(tokens: list[Token]) -> Iterator[Span]:
-    """Each member of a list, with words shared before or after the list: "loss of (taste and) smell"."""
-    for at, token in enumerate(tokens[:-1]):
-        second = (
-            at + 1 if token.word in _CONJUNCTIONS and token.joint != "." else at if token.joint == "," else 0
-        )
-        if not at or not second or tokens[second].word in _CONJUNCTIONS:
-            continue
-        before = _stretch(tokens, at - 1, -1)[::-1]
-        after = _stretch(tokens, second, 1)
-        shared = chain(
-            _shared_before(_list_edge(tokens, at - 1, -1)[::-1], after),
-            _shared_after(before, _list_edge(tokens, second, 1)),
-        )
-        yield from filter(is_paraphrase, shared)
-
-
-def _stretch(tokens: list[Token], at: int, step: int) -> list[Token]:
-    """The tokens from `at` to the end of its phrase, walking by `step`."""
-    found: list[Token] = []
-    while 0 <= at < len(tokens) and len(found) < 6 and (tokens[at].is_content or tokens[at].word in _LINKS):
-        if found and tokens[max(at, at - step)].joint:
-            break
-        found.append(tokens[at])
-        at += step
-    return found
-
-
-def _list_edge(tokens: list[Token], at: int, step: int) -> list[Token]:
-    """The outermost member of the list, passing over members of one word."""
-    member = _stretch(tokens, at, step)
-    for _ in range(8):
-        beyond = at + step * len(member)
-        if len(member) != 1 or not 0 <= beyond < len(tokens) or tokens[max(at, beyond)].joint == ".":
-            break
-        if tokens[beyond].word in _CONJUNCTIONS:
-            beyond += step
-        elif tokens[max(at, beyond)].joint != ",":
-            break
-        at, member = beyond, _stretch(tokens, beyond, step)
-    return member
-
-
-def _shared_before(first: list[Token], member: list[Token]) -> Iterator[Span]:
-    member = member[1:] if member and member[0].word in _LINKS else member
-    for dropped in (1, 2):
-        for start in range(len(first) - dropped):
-            shared = first[start:-dropped]
-            for size in range(1, min(len(member), 2) + 1):
-                if (
-                    shared[0].is_content
-                    and member[size - 1].is_content
-                    and (dropped == 1 or not shared[-1].is_content)
-                ):
-                    yield _span([*shared, *member[:size]], assembled=True)
-
-
-def _shared_after(member: list[Token], last: list[Token]) -> Iterator[Span]:
-    for size in range(1, min(len(member), 2) + 1):
-        for end in range(2, len(last) + 1):
-            if (
-                member[-size].is_content
-                and member[-1].is_content
-                and last[0].is_content
-                and last[end - 1].is_content
-            ):
-                yield _span([*member[-size:], *last[1:end]], assembled=True)

@@ -37,8 +37,20 @@ TROUBLES = word_set(
     deficit impairment manifestation involvement symptom complaint"""
 )
 
+# Without one of these, the rest of a name is only a part of the body or a substance.
+FAULTS = TROUBLES | word_set(
+    "disease increased decreased elevated reduced high low absent absence loss deficiency large small"
+)
+
 # The stemmer drops this ending, but "gingival" is not "gingivitis".
 INFLAMED = r"it(?:is|ic|ides)$"
+
+_NOUN_ENDINGS = {
+    "ic": ("ia", "y", "ism", "a"),
+    "tic": ("sis", "sy", "sia", "sm"),
+    "stic": ("sia",),
+    "ous": ("a",),
+}
 
 
 @cache
@@ -55,6 +67,16 @@ def commonest(count: int) -> list[str]:
 
 def frequency(word: str) -> int:
     return word_counts().get(word) or word_counts().get(american(word), 0)
+
+
+def nouns_of(adjective: str) -> list[str]:
+    """What a medical adjective may come from: "ataxic" from ataxia, "epileptic" from epilepsy."""
+    return [
+        adjective.removesuffix(ending) + noun
+        for ending, nouns in _NOUN_ENDINGS.items()
+        if len(adjective) > 5 and adjective.endswith(ending)
+        for noun in nouns
+    ]
 
 
 def plainness(word: str) -> float:

@@ -14,7 +14,9 @@ from cuilink.ranking.retrieve import Pairs
 _PREFIX_LETTERS = 5  # Words that share this many, or all of a shorter one ("hep"), count as nearly equal.
 _PREFIX_MATCH = np.float32(0.75)
 _OPTIONAL = 0.8  # How much of its weight a word loses if synonyms always leave it out.
-_TROUBLES = np.fromiter(map(stem_hash, english.TROUBLES), np.uint64)
+_TROUBLES, _FAULTS = (
+    np.fromiter(map(stem_hash, each), np.uint64) for each in (english.TROUBLES, english.FAULTS)
+)
 _TROUBLE_MATCH = np.float32(0.9)
 _ORGAN_MATCH = np.float32(0.5)  # Of a part of the body with its inflammation.
 _INFLAMED = re.compile(english.INFLAMED)
@@ -78,6 +80,9 @@ def align(lexicon: Lexicon, queries: list[Query], pairs: Pairs) -> dict[str, Flo
         "name_matched": np.add.reduceat(weight * (explained == 1), firsts) / total,
         "name_worst_gap": np.maximum.reduceat(weight * (1 - explained), firsts),
         "name_surplus": np.log1p(np.add.reduceat(needed * (1 - explained), firsts)),
+        "name_fault_gap": np.maximum.reduceat(
+            (name_stems[:, None] == _FAULTS).any(1) * (1 - explained), firsts
+        ),
         "name_is_filler": np.maximum.reduceat(lexicon.weights[name_words], firsts) <= FILLER_WEIGHT,
         "name_weight": np.log1p(total),
     }

@@ -82,7 +82,10 @@ class Ranker:
         strings = pairs.string[table.pair]
         kept = (table.place < count) | (strings == strings[first][query])
         rows = table.pair[kept]
-        coverage = np.minimum(features["query_explained"][rows], np.exp(-features["name_surplus"][rows]))
+        of_name = np.minimum(
+            np.exp(-features["name_surplus"][rows]), 1 - features["name_fault_gap"][rows] / 2
+        )
+        coverage = np.minimum(features["query_explained"][rows], of_name)
         columns = (pairs.query[rows], pairs.concept[rows], pairs.atom[rows], pairs.cosine[rows])
         rankings = [Ranking([]) for _ in range(queries)]
         for number, *hit in zip(

@@ -7,6 +7,7 @@ import gzip
 import random
 import string
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cuilink.models import describe_model
 from cuilink.semantic_types import TYPES
 from cuilink.text import fold
 from indexer.build import BuildOptions, build_index
+from indexer.codes import GRADES
 
 _REAL_NAMES, _REAL_WORDS = 24_000, 3_000
 _SOURCES = ("MSH", "SNOMEDCT_US", "NCI", "MDR", "RXNORM", "LNC", "MEDCIN", "ICD10CM")
@@ -87,7 +89,8 @@ def write_release(bench: Bench, size: int) -> Path:
     return folder
 
 
-def build(bench: Bench, size: int, out: Path) -> None:
+def build(bench: Bench, size: int, out: Path, grades: int = 1) -> None:
+    """By default with the coarse codes that real vectors get, which stay in the folder even if the check fails."""
     release = write_release(bench, size)
     _, _, names, words = real_parts(bench)
     words = 0.3 * (words - words.mean(0))
@@ -100,4 +103,5 @@ def build(bench: Bench, size: int, out: Path) -> None:
         return unit(names[base] + words[first] + words[last])
 
     options = BuildOptions(model=MODELS["bert"], pooling="cls", device="cpu")
-    build_index(release, out, options, embed=lambda batches: map(derive, batches))
+    with patch("indexer.shortlist.GRADES", GRADES[:grades]):
+        build_index(release, out, options, embed=lambda batches: map(derive, batches))

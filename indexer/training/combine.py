@@ -17,7 +17,7 @@ _TRUST_PRIOR = [-4.0, 3.0, 3.0, -3.0, 3.0, 1.0]
 
 def fit_evidence(kinds: Floats, labels: Ints) -> list[float]:
     x, y = torch.from_numpy(kinds).double(), torch.from_numpy(labels)
-    return _minimise(lambda w: functional.cross_entropy(x @ w, y, reduction="sum"), _EVIDENCE_PRIOR, 0.5)
+    return _minimise(lambda w: functional.cross_entropy(x @ w, y, reduction="sum"), _EVIDENCE_PRIOR, 2)
 
 
 def fit_trust(groups: list[tuple[Floats, bool, float]]) -> list[float]:

@@ -28,6 +28,7 @@ class Schedule:
     epochs: int
     learning_rate: float
     batch_size: int
+    smoothing: float  # The share of each label that is spread over all concepts.
 
 
 class MentionEncoder(torch.nn.Module):
@@ -96,7 +97,7 @@ class MentionEncoder(torch.nn.Module):
             for epoch in range(1, schedule.epochs + 1):
                 self.train()
                 for batch in self._batches(lessons(), schedule.batch_size, rng):
-                    self._loss(batch).backward()
+                    self._loss(batch, schedule.smoothing).backward()
                     torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
                     optimiser.step()
                     optimiser.zero_grad()
@@ -124,9 +125,9 @@ class MentionEncoder(torch.nn.Module):
         ):  # The weights are written for their owner alone; a service may be another user.
             path.chmod((folder / "config.json").stat().st_mode)
 
-    def _loss(self, batch: list[Labelled]) -> Tensor:
+    def _loss(self, batch: list[Labelled], smoothing: float) -> Tensor:
         labels = torch.tensor([label for _, label in batch], device=self.device)
-        return functional.cross_entropy(self([text for text, _ in batch]), labels)
+        return functional.cross_entropy(self([text for text, _ in batch]), labels, label_smoothing=smoothing)
 
     @torch.inference_mode()
     def _validate(self, validation: list[Labelled]) -> tuple[float, float]:

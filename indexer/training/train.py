@@ -1,6 +1,6 @@
 """`cuilink train`: labelled phrases and an index in, a better index out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -30,6 +30,7 @@ from indexer.workspace import check_destination, copy_index, seal, workspace
 
 _MISSPELT_SHARE = 0.15
 _REPLAYED_SHARE = 0.3  # Names of untaught concepts in each epoch, so that the encoder keeps them apart.
+_SMOOTHING = 0.1  # Coders often disagree between near synonyms.
 _FEWEST_STEPS = 100
 
 
@@ -95,12 +96,11 @@ class _Trainer:
         fit.accuracy_after = float(right.mean())
         say(f"Validation accuracy after training: {fit.accuracy_after:.1%}")
 
-        if (
-            not self.paper and self.count
-        ):  # The validation phrases have done their job; now learn from them too.
-            last = Schedule(3, schedule.learning_rate / 3, schedule.batch_size)
-            some = min(len(training), 2 * len(validation))
-            model.fit(lambda: validation + self.rng.sample(training, some), [], last, self.rng)
+        if self.count and not self.paper:  # Validation is over, so its phrases are taught too.
+            last = replace(
+                schedule, epochs=schedule.epochs // 2 + 1, learning_rate=schedule.learning_rate / 2
+            )
+            model.fit(lambda: self._epoch(training + 2 * validation), [], last, self.rng)
             examples = self._save(model, self.training, self.validation)
         examples.save(self.work)
         calibration = (
@@ -138,12 +138,17 @@ class _Trainer:
         epochs = min(
             30,
             max(
-                4 if lessons > 5_000 else 12 if width < 512 or self.paper else 9,
+                4 if lessons > 5_000 else 12 if width < 512 or self.paper else 6,
                 _FEWEST_STEPS * size // lessons,
             ),
         )
         rate = 2e-4 if width < 512 else 7e-5 if width < 1_024 else 2e-5
-        return Schedule(self.options.epochs or epochs, self.options.learning_rate or rate, size)
+        return Schedule(
+            self.options.epochs or epochs,
+            self.options.learning_rate or rate,
+            size,
+            0 if self.paper else _SMOOTHING,
+        )
 
     def _epoch(self, training: list[Labelled]) -> list[Labelled]:
         if self.paper:

@@ -18,10 +18,10 @@ from benchmarks.sets import MODELS, TEST, TUNING, Bench, Row, table
 from cuilink.arrays import heads
 from cuilink.data import anchor_phrases
 from cuilink.index.folder import Index
+from cuilink.index.gauge import Gauge
 from cuilink.language import english
 from cuilink.language.words import content_words
 from cuilink.ranking.features import describe_pairs
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import QueryReader
 from cuilink.ranking.ranker import Ranker, is_a_name, standings, winner_features
 from cuilink.ranking.retrieve import Pairs, retrieve
@@ -131,7 +131,7 @@ def sample(index, name, encoder, rows, gauge=None):
     queries = QueryReader(index).read([row.phrase for row in counts], [row.context for row in counts])
     vectors = index.name_encoder.encode([query.searched for query in queries])
     pairs = retrieve(index, queries, vectors, None)
-    features = describe_pairs(index, gauge or Gauge(*index.anchors), queries, vectors, pairs)
+    features = describe_pairs(index, gauge or index.gauge, queries, vectors, pairs)
     gold = [{index.catalog.find(id) for id in row.ids} - {None} for row in counts]
     right = np.array(
         [c in gold[q] for q, c in zip(pairs.query.tolist(), pairs.concept.tolist(), strict=True)]

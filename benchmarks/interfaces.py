@@ -47,7 +47,7 @@ def run(bench: Bench) -> None:
     phrases = list(dict.fromkeys(chatty(misspelt(phrase, rng), rng) for phrase in real * 5))[:_LARGE]
     texts = [document["text"] for document in bench.documents("gsc-plus/test.jsonl")][:100]
     normalizer, out = Normalizer.from_index(index), bench.work / "out.csv"
-    normalizer.normalize(phrases[:2_000])
+    normalizer.normalize(real[-2_000:])
     normalizer.annotate(texts[:10])
 
     def median_ms(work, inputs):

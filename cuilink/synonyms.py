@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from pydantic import BaseModel, Field
 
 from cuilink.arrays import Floats
 from cuilink.errors import CuilinkError, OptionError
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
+from cuilink.index.vectors import products
 from cuilink.language.words import content_words, stem
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, blend
 from cuilink.ranking.query import Query
 from cuilink.ranking.ranker import sigmoid
@@ -53,7 +52,7 @@ class LocalSynonyms:
     """Follows the file: a change by any process takes effect at the next request."""
 
     def __init__(self, path: Path, index: Index) -> None:
-        self._file, self._index, self._gauge = SynonymFile(path), index, Gauge(*index.anchors)
+        self._file, self._index = SynonymFile(path), index
         self._lock = threading.Lock()
         self._stamp = self._file.stamp()
         self._overlay = self._load({})
@@ -94,8 +93,8 @@ class LocalSynonyms:
         overlay = self._current()
         if not overlay.concepts:
             return rankings
-        cosines, nearest = (torch.from_numpy(vectors) @ torch.from_numpy(overlay.vectors).T).max(1)
-        distances = self._gauge.distance(cosines.numpy())
+        cosines = products(vectors, overlay.vectors)
+        nearest, distances = cosines.argmax(1), self._index.gauge.distance(cosines.max(1))
         revised = []
         for i, (text, query, ranking) in enumerate(zip(texts, queries, rankings, strict=True)):
             if (row := overlay.rows.get(fold(text))) is not None:
@@ -138,7 +137,7 @@ class LocalSynonyms:
         """A synonym counts when it is near the phrase, and nearer than the vocabulary's own best name."""
         if not ranking.hits or (scope and not scope.concepts[concept]):
             return ranking
-        rival = float(self._gauge.distance(np.array([ranking.hits[0].similarity], np.float32))[0])
+        rival = float(self._index.gauge.distance(np.array([ranking.hits[0].similarity], np.float32))[0])
         weight = _SUREST * float(sigmoid((min(rival, _HALF_TRUSTED_AT) - distance) / _SOFTNESS))
         if weight < 0.05:
             return ranking

@@ -33,7 +33,7 @@ _ROUNDS = 6
 
 def compress(work: Path, vectors: Vectors, queries: Floats, grade: Grade, dtype: torch.dtype) -> Ints:
     """Write the shortlist's files. Returns each row's cell."""
-    cells = min(2 ** round(math.log2(min(6 * math.sqrt(len(vectors)), len(vectors) / 40))), _MOST_CELLS)
+    cells = min(2 ** round(math.log2(6 * math.sqrt(len(vectors)))), _MOST_CELLS)
     rows = np.random.default_rng(0).permutation(len(vectors))[: _SAMPLES_PER_CELL * cells]
     sample = torch.from_numpy(vectors.take(rows))
     mean = sample.mean(0)

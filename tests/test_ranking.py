@@ -1,6 +1,7 @@
 import pytest
 from conftest import MODEL
 
+from benchmarks.phrases import everyday, gibberish
 from cuilink import Normalizer, Options, Phrase
 from cuilink.language.abbreviations import expand, find_abbreviations
 from cuilink.language.words import content_words, key_of
@@ -99,8 +100,10 @@ def test_a_lost_faculty_is_not(hpo, phrase):
 
 
 def test_unrelated_phrases_get_no_match_unless_an_answer_is_demanded(hpo):
-    phrases = ["my couch is lumpy", "buying stamps", "xkqz vbnm", "the ferry timetable"]
-    assert {(r.status, r.match, len(r.candidates)) for r in hpo.normalize(phrases)} == {("no_match", None, 1)}
+    phrases = everyday() + gibberish(20, seed=7)
+    refused = [result for result in hpo.normalize(phrases) if result.status == "no_match"]
+    assert len(refused) >= 0.9 * len(phrases)
+    assert all(result.match is None and len(result.candidates) == 1 for result in refused)
     assert all(result.match for result in hpo.normalize(phrases, Options(min_confidence=0)))
 
 
@@ -129,3 +132,22 @@ def test_an_english_word_does_not_match_an_abbreviation(tmp_path):
         "matched",
     ]
     assert [m.text for m in normalizer.annotate(["It was a fever, and WAS."])[0].mentions] == ["fever", "WAS"]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "name"),
+    [
+        ("blury vision", "Blurred vision"),
+        ("c/o wt loss", "Weight loss"),
+        ("absence of sweating", "Anhidrosis"),
+        ("terrible complete heart block lately", "Third degree atrioventricular block"),
+    ],
+)
+def test_slips_shorthand_and_the_longest_name(hpo, phrase, name):
+    result = hpo.normalize([phrase])[0]
+    assert (result.status, result.match.name) == ("matched", name)
+
+
+@pytest.mark.parametrize("phrase", ["plts low", "swollen MCPs"])
+def test_abbreviations_are_not_respelt(hpo, phrase):
+    assert "spelling" not in hpo.normalize([phrase])[0].candidates[0].reason

@@ -1,18 +1,24 @@
 """What users stored with a release opens in every later one. Never regenerate these fixtures; add new ones."""
 
+import numpy as np
 import pytest
 from conftest import FIXTURES
 
 from cuilink import Normalizer, Options
+from cuilink.index.folder import Index
 from cuilink.index.manifest import check_files, read_manifest
+from cuilink.index.shortlist import Shortlist
 
 FORMAT_1 = FIXTURES / "format-1"
 
 
-@pytest.mark.parametrize("name", ["index", "trained"])
-def test_format_1(name):
-    check_files(FORMAT_1 / name, read_manifest(FORMAT_1 / name), checksums=True)
-    normalizer = Normalizer.from_index(FORMAT_1 / name, synonyms=FORMAT_1 / "synonyms.csv")
+SHORTLISTED = ["format-1/shortlisted", "format-2/shortlisted"]
+
+
+@pytest.mark.parametrize("name", ["format-1/index", "format-1/trained", *SHORTLISTED])
+def test_a_released_index_opens_and_answers(name):
+    check_files(FIXTURES / name, read_manifest(FIXTURES / name), checksums=True)
+    normalizer = Normalizer.from_index(FIXTURES / name, synonyms=FORMAT_1 / "synonyms.csv")
     results = normalizer.normalize(
         ["short of breath", "diabetes type II", "naseua", "-ve sleep", "see above"]
     )
@@ -33,3 +39,11 @@ def test_format_1(name):
 
 def test_format_1_keeps_what_was_trained():
     assert Normalizer.from_index(FORMAT_1 / "trained").normalize(["code amber"])[0].match.name == "Fever"
+
+
+@pytest.mark.parametrize("name", SHORTLISTED)
+def test_released_codes_put_each_vector_first(name):
+    index = Index(FIXTURES / name)
+    rows = np.arange(len(index.vectors))
+    proposed, _ = Shortlist(index.folder).propose(index.vectors.take(rows), index.manifest.shortlist, 3, 1)
+    assert (proposed == rows[:, None]).any(1).all()

@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 from conftest import MODEL
@@ -5,6 +7,7 @@ from conftest import MODEL
 from cuilink import Normalizer, Options
 from cuilink.index.catalog import Scope
 from indexer.build import BuildOptions, build_index
+from indexer.codes import GRADES
 from indexer.starter import ontology_path
 
 
@@ -50,3 +53,21 @@ def test_a_long_list_of_candidates_is_filled_and_nearly_exact(hpo, large):
     fast, exact = ([c.id for c in n.normalize(["my ears hurt"], options)[0].candidates] for n in (large, hpo))
     assert len(set(fast)) == 100
     assert len(set(fast) & set(exact)) >= 98
+
+
+@pytest.mark.parametrize(("grades", "kind"), [(2, "shortlist"), (1, "flat")])
+def test_codes_that_fail_the_check_give_way_to_finer_ones_or_to_exact_search(
+    hpo, tmp_path, monkeypatch, grades, kind
+):
+    names = hpo.index.catalog.strings[:600].to_pylist()
+    with (tmp_path / "names.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "name"), *enumerate(names)])
+    monkeypatch.setattr("cuilink.index.vectors.SHARD_ROWS", 300)
+    monkeypatch.setattr("indexer.lexicon._EVERYDAY_WORDS", 20)
+    monkeypatch.setattr("indexer.shortlist._TRIALS", 600)
+    monkeypatch.setattr("indexer.shortlist.GRADES", [GRADES[0]._replace(sizes=()), GRADES[1]][:grades])
+    build_index(tmp_path / "names.csv", tmp_path / "index", BuildOptions(model=MODEL))
+    normalizer = Normalizer.from_index(tmp_path / "index")
+    assert normalizer.index.search.kind == kind
+    found = normalizer.normalize(names, Options(method="dense"))
+    assert min(result.match.similarity for result in found) > 0.999

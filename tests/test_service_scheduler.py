@@ -89,3 +89,20 @@ def test_cancelled_work_is_dropped():
     bench = Bench()
     asyncio.run(scene())
     assert bench.calls == [list(range(TURN)), ["kept"]]
+
+
+def test_callers_who_ask_again_at_once_share_one_turn(monkeypatch):
+    monkeypatch.setattr("app.service.scheduler._RETURN_SECONDS", 0.05)
+
+    async def caller(name):
+        for step in range(3):
+            await bench.scheduler.run(bench.compute, [name], "same", [1])
+            await asyncio.sleep(0.001 * step)
+
+    async def scene():
+        first = await bench.submit(["first"])
+        await bench.finish(first, *map(caller, "abcdefgh"))
+
+    bench = Bench()
+    asyncio.run(scene())
+    assert [len(call) for call in bench.calls] == [1, 8, 8, 8]

@@ -105,7 +105,7 @@ class Finder:
             _, cosines = index.search.nearest(
                 index.name_encoder.encode([fold(phrase) for phrase in some]), 1, scope
             )
-            distances = self._linker.gauge.distance(cosines.max(1, initial=-1))
+            distances = index.gauge.distance(cosines.max(1, initial=-1))
             near |= {phrase for phrase, distance in zip(some, distances, strict=True) if distance < _NEAR}
         return near
 

@@ -6,6 +6,7 @@ from cuilink.encoder import Encoder
 from cuilink.errors import IndexFolderError
 from cuilink.index.catalog import Catalog
 from cuilink.index.examples import Examples
+from cuilink.index.gauge import Gauge
 from cuilink.index.lexicon import Lexicon
 from cuilink.index.manifest import check_files, read_manifest
 from cuilink.index.profiles import Profiles
@@ -36,6 +37,7 @@ class Index:
             gpu = self.name_encoder.device.type == "cuda"
             self.search = Search(folder, self.vectors, None if exact_search else manifest.shortlist, gpu=gpu)
             self.anchors = store.array("health_anchors"), store.array("everyday_anchors")
+            self.gauge = Gauge(*self.anchors)
         except (OSError, ValueError, RuntimeError) as error:
             raise IndexFolderError(
                 f"{folder} cannot be opened ({error}). Run `cuilink verify`, then copy or rebuild the index."

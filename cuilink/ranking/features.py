@@ -8,10 +8,10 @@ from rapidfuzz import fuzz, process
 
 from cuilink.arrays import Flags, Floats, Ints, heads, ranks
 from cuilink.index.folder import Index
+from cuilink.index.gauge import Gauge
 from cuilink.index.store import take
 from cuilink.language import english, poles
 from cuilink.ranking.alignment import align
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.query import Query
 from cuilink.ranking.retrieve import Pairs
 

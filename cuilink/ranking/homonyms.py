@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from cuilink.arrays import Floats
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.index.store import take
 from cuilink.language.words import content_words, stem
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Hit, Ranking
 from cuilink.ranking.query import Query
 from cuilink.text import fold
@@ -24,15 +24,31 @@ _NAMES_CONSULTED = 32
 
 
 def settle_homonyms(
-    index: Index, gauge: Gauge, query: Query, ranking: Ranking, scope: Scope | None
+    index: Index, queries: list[Query], rankings: list[Ranking], scope: Scope | None
+) -> list[Ranking]:
+    strings, settled = index.catalog.atom_string, list(rankings)
+    tied = ([hit for hit in r.hits if strings[hit.atom] == strings[r.hits[0].atom]] for r in rankings)
+    rivals = {i: hits for i, hits in enumerate(tied) if len(hits) > 1}
+    windows = {i: window for i in rivals if (window := _window(queries[i]))}
+    vectors = (
+        dict(zip(windows, index.name_encoder.encode([*windows.values()]), strict=True)) if windows else {}
+    )
+    for i, hits in rivals.items():
+        settled[i] = _settle(index, queries[i], vectors.get(i), rankings[i], hits, scope)
+    return settled
+
+
+def _settle(
+    index: Index,
+    query: Query,
+    window: Floats | None,
+    ranking: Ranking,
+    rivals: list[Hit],
+    scope: Scope | None,
 ) -> Ranking:
-    strings = index.catalog.atom_string
-    rivals = [hit for hit in ranking.hits if strings[hit.atom] == strings[ranking.hits[0].atom]]
-    if len(rivals) < 2:
-        return ranking
-    string = int(strings[rivals[0].atom])
+    string = int(index.catalog.atom_string[rivals[0].atom])
     case = _case_odds(index, query.typed, string, rivals, scope)
-    context = _context_odds(index, gauge, query, string, rivals) if query.context else [1.0] * len(rivals)
+    context = [1.0] * len(rivals) if window is None else _context_odds(index, query, window, string, rivals)
     odds = [a * b for a, b in zip(case, context, strict=True)]
     chance = min(sum(hit.chance for hit in rivals), 0.99)
     weights = [math.sqrt(hit.chance + 1e-9) * odd for hit, odd in zip(rivals, odds, strict=True)]
@@ -72,13 +88,18 @@ def _case_odds(index: Index, typed: str, string: int, rivals: list[Hit], scope: 
     return [1.0 if distance == min(distances) else _WRONG_CASE for distance in distances]
 
 
-def _context_odds(index: Index, gauge: Gauge, query: Query, string: int, rivals: list[Hit]) -> list[float]:
-    context = fold(query.context or "")
-    before, _, after = context.partition(fold(query.typed))
-    window = " ".join(before.split()[-_WINDOW_WORDS:] + after.split()[:_WINDOW_WORDS])
-    if not window:
-        return [1.0] * len(rivals)
-    vector = index.name_encoder.encode([window])
+def _sides(query: Query) -> tuple[str, str]:
+    before, _, after = fold(query.context or "").partition(fold(query.typed))
+    return before, after
+
+
+def _window(query: Query) -> str:
+    before, after = _sides(query)
+    return " ".join(before.split()[-_WINDOW_WORDS:] + after.split()[:_WINDOW_WORDS])
+
+
+def _context_odds(index: Index, query: Query, window: Floats, string: int, rivals: list[Hit]) -> list[float]:
+    before, after = _sides(query)
     stems = f" {' '.join(map(stem, content_words(f'{before[-2_000:]} {query.searched} {after[:2_000]}')))} "
     shared = set(map(stem, query.words))
     scores = []
@@ -88,6 +109,6 @@ def _context_odds(index: Index, gauge: Gauge, query: Query, string: int, rivals:
         rows = np.array(others[:_NAMES_CONSULTED] or [string])
         names = [[*map(stem, content_words(name))] for name in take(index.catalog.strings, rows)]
         named = any(set(name) - shared and f" {' '.join(name)} " in stems for name in names)
-        nearness = float(index.vectors.cosines(vector, rows[None]).max()) / gauge.unit
+        nearness = float(index.vectors.cosines(window[None], rows[None]).max()) / index.gauge.unit
         scores.append(_NAMED_IN_CONTEXT * named + _NEAR_CONTEXT * nearness)
     return [math.exp(score - max(scores)) for score in scores]

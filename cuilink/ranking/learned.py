@@ -9,9 +9,9 @@ from cuilink.arrays import Flags, Floats, heads
 from cuilink.index.catalog import Scope
 from cuilink.index.examples import Examples
 from cuilink.index.folder import Index
+from cuilink.index.gauge import Gauge
 from cuilink.index.manifest import Training
 from cuilink.index.vectors import products
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, blend
 from cuilink.ranking.query import Query
 from cuilink.ranking.ranker import sigmoid
@@ -80,8 +80,8 @@ def softmax(scores: Floats) -> Floats:
 
 
 class Learned:
-    def __init__(self, index: Index, gauge: Gauge, examples: Examples, training: Training) -> None:
-        self._index, self._gauge, self._examples, self._training = index, gauge, examples, training
+    def __init__(self, index: Index, examples: Examples, training: Training) -> None:
+        self._index, self._gauge, self._examples, self._training = index, index.gauge, examples, training
 
     def revise(
         self,

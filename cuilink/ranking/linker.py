@@ -8,12 +8,11 @@ from cuilink.arrays import Floats
 from cuilink.index.catalog import Scope
 from cuilink.index.folder import Index
 from cuilink.ranking.features import describe_pairs
-from cuilink.ranking.gauge import Gauge
 from cuilink.ranking.hits import Ranking, first_hits
 from cuilink.ranking.homonyms import settle_homonyms
 from cuilink.ranking.learned import Learned
 from cuilink.ranking.query import Query, QueryReader
-from cuilink.ranking.ranker import Ranker, logit, sigmoid
+from cuilink.ranking.ranker import Ranker, logit, scale_of_others, sigmoid
 from cuilink.ranking.retrieve import nearest_concepts, retrieve, with_atoms
 from cuilink.synonyms import LocalSynonyms
 from cuilink.text import fold
@@ -30,10 +29,9 @@ class Linker:
     def __init__(self, index: Index, synonyms: LocalSynonyms | None = None) -> None:
         self.index, self.synonyms = index, synonyms
         self.reader = QueryReader(index)
-        self.gauge = Gauge(*index.anchors)
         self.ranker = Ranker()
         examples, training = index.examples, index.manifest.training
-        self.learned = Learned(index, self.gauge, examples, training) if examples and training else None
+        self.learned = Learned(index, examples, training) if examples and training else None
 
     def dense(self, texts: Sequence[str], scope: Scope | None, count: int) -> list[Ranking]:
         rankings = []
@@ -81,18 +79,15 @@ class Linker:
         pairs = retrieve(self.index, queries, vectors, scope, count)
         if not len(pairs.query):
             return [Ranking([]) for _ in queries]
-        features = describe_pairs(self.index, self.gauge, queries, vectors, pairs)
-        rankings = []
-        for query, ranking in zip(
-            queries, self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS)), strict=True
-        ):
+        features = describe_pairs(self.index, self.index.gauge, queries, vectors, pairs)
+        rankings = self.ranker.rank(pairs, features, len(queries), max(count, _FEWEST_HITS))
+        for query, ranking in zip(queries, rankings, strict=True):
             ranking.negated = self.reader.is_denied(
                 query, int(self.index.catalog.atom_string[ranking.hits[0].atom])
             )
             for hit in ranking.hits if query.notes else ():
                 hit.reason = "; ".join([hit.reason, *query.notes])
-            rankings.append(settle_homonyms(self.index, self.gauge, query, ranking, scope))
-        return rankings
+        return settle_homonyms(self.index, queries, rankings, scope)
 
     def _calibrate(self, rankings: list[Ranking]) -> None:
         """Refit the first hit's chance, and scale the others so that order and total stay sound."""
@@ -100,6 +95,6 @@ class Linker:
         for ranking in rankings if fit.rows else ():
             before = max(ranking.chance, 1e-9)
             after = float(sigmoid(fit.slope * logit(before) + fit.intercept))
-            scale = min(after / before, (1 - after) / max(1 - before, 1e-9))
+            scale = float(scale_of_others(before, after))
             for place, hit in enumerate(ranking.hits):
                 hit.confidence = hit.chance * scale if place else after

@@ -55,6 +55,11 @@ def logit(chance: Any) -> Any:
     return np.log(chance / (1 - chance))
 
 
+def scale_of_others(before: Any, after: Any) -> Any:
+    """When the winner's chance changes, this factor keeps the others below it and the total within 1."""
+    return np.minimum(after / before, (1 - after) / np.maximum(1 - before, 1e-6))
+
+
 class Ranker:
     def __init__(self, weights: dict[str, Any] | None = None) -> None:
         weights = weights or json.loads(read_data("ranker.json"))
@@ -76,8 +81,7 @@ class Ranker:
         first = table.place == 0
         query = np.cumsum(first) - 1
         top, top_share = self.confidence(winners)[query], table.share[first][query]
-        scale = np.minimum(top / top_share, (1 - top) / np.maximum(1 - top_share, 1e-6))
-        confidence = np.where(first, top, table.share * scale)
+        confidence = np.where(first, top, table.share * scale_of_others(top_share, top))
 
         strings = pairs.string[table.pair]
         kept = (table.place < count) | (strings == strings[first][query])

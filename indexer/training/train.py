@@ -90,7 +90,7 @@ class _Trainer:
         examples = self._save(model, self.training)
         fit = self._fit_combination(examples, before, accuracy_before)
         texts = [lesson.text for lesson in self.validation.lessons]
-        learned = Learned(self.index, self.linker.gauge, examples, fit)
+        learned = Learned(self.index, examples, fit)
         after = learned.revise(texts, self.validation.queries, self.validation.plain, before, None)
         right = self._right(after)
         fit.accuracy_after = float(right.mean())
@@ -188,7 +188,7 @@ class _Trainer:
     def _fit_combination(
         self, examples: Examples, rankings: list[Ranking], accuracy_before: float
     ) -> Training:
-        gauge = self.linker.gauge
+        gauge = self.index.gauge
 
         def kinds_of(read: _Read, ranked: list[Ranking]) -> Floats:
             return evidence(

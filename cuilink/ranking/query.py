@@ -134,13 +134,14 @@ class QueryReader:
             return bool(words)
         after = denial.cue > denial.start
         with_cue = text[denial.start :].partition(",")[0] if after else text[denial.cue : denial.end]
-        may_name = after or with_cue.lower().startswith("absence")  # Unlike "no pain", which UMLS names too.
-        if may_name and self._names_something(content_words(fold(with_cue))):
+        absence = with_cue.lower().startswith("absence")  # Unlike "no pain", which UMLS names too.
+        if (after or absence) and self._names_something(content_words(fold(with_cue))):
             return False
-        if self._names_disorder(words):
-            return True
         core = [word for word in words if word not in english.FILLERS] or words
-        if self.is_name(with_cue) or any(self._names_something([*core, lack]) for lack in ("lack", "absent")):
+        lack_is_named = any(self._names_something([*core, lack]) for lack in ("lack", "absent"))
+        if self._names_disorder(words):
+            return not (absence and lack_is_named)
+        if self.is_name(with_cue) or lack_is_named:
             return False
         stems = [stem(word) for word in core]
         spans = (core[start:end] for start in range(min(len(core), 4)) for end in range(start + 2, start + 5))

@@ -48,12 +48,20 @@ def test_abbreviations_misspellings_and_paraphrases(hpo):
             "Cells were studied during meiosis, hearing defects being rare in the wider cohort.",
             ["Hearing impairment"],
         ),
+        ("We saw an abnormal clavicular shape in the proband.", ["Abnormal clavicle morphology"]),
+        ("The enzyme is deficient, with hyperplasia of the mandibular coronoid processes.", []),
+        ("pain in chest radiating to arm", ["Chest pain"]),
         ("sensorineural hearing loss", ["Sensorineural hearing impairment"]),
         ("The weather was mild and all of us had a great time. It was a short walk to the left.", []),
     ],
 )
 def test_coordination_longest_match_and_everyday_words(hpo, text, names):
     assert [name for name, _ in found(hpo, text)] == names
+
+
+def test_a_mention_leaves_out_its_subject(hpo):
+    mentions = hpo.annotate(["Patients have ocular abnormalities."])[0].mentions
+    assert [m.text for m in mentions] == ["ocular abnormalities"]
 
 
 def test_only_clinical_concepts_unless_a_filter_asks_for_others(normalizer):

@@ -9,6 +9,7 @@ import numpy as np
 
 from cuilink.annotate.overlaps import without_overlaps
 from cuilink.annotate.proposals import Proposal, Proposer
+from cuilink.annotate.spans import names_a_trouble
 from cuilink.index.catalog import Scope
 from cuilink.language import english
 from cuilink.language.negation import Denial, find_denials
@@ -22,6 +23,7 @@ from cuilink.text import fold
 _SURE = 0.4
 COVERAGE = 0.82
 _LAY_COVERAGE = 0.45  # A clause of everyday words need not have the words of a name.
+_TROUBLE_COVERAGE = 0.7  # Beside "defect", an organ's adjective may stand loosely for its noun.
 _TECHNICAL_SHARE = 0.08
 _FIRST_PERSON = re.compile(r"\b(?:[Mm]y|me|[Ii]['’](?:m|ve))\b")
 _LEAST_LEAD = -0.4  # Several everyday words may lean this far from health; a single one may not.
@@ -122,7 +124,8 @@ class Finder:
             chance = sum(rival.chance for rival in ranking.hits[: ranking.rivals])
         else:
             chance = hit.chance
-        if chance < least or hit.coverage < (_LAY_COVERAGE if lay else COVERAGE):
+        needed = _LAY_COVERAGE if lay else _TROUBLE_COVERAGE if names_a_trouble(proposal.span) else COVERAGE
+        if chance < least or hit.coverage < needed:
             return False
         if hit.chance == 1:  # A local synonym.
             return True

@@ -5,13 +5,14 @@ from collections import defaultdict
 
 from cuilink.annotate.proposals import Proposal
 from cuilink.annotate.spans import Span
+from cuilink.language.english import EMPTY
 from cuilink.ranking.hits import Ranking
 
 Ranked = tuple[Proposal, Ranking]
 
 
 def without_overlaps(accepted: list[Ranked]) -> list[Ranked]:
-    """Longer and surer first. A span is kept if it brings a word that no other has claimed."""
+    """Longer and surer first. A span is kept if it brings a telling word that no other has claimed."""
     claimed: dict[int, list[Ranked]] = {}
     kept = []
     for proposal, ranking in sorted(_unpadded(accepted), key=_worth, reverse=True):
@@ -19,7 +20,8 @@ def without_overlaps(accepted: list[Ranked]) -> list[Ranked]:
         met = [pair for start in own for pair in claimed.get(start, ())]
         may_share = proposal.lexical or proposal.span.assembled or all(p.span.assembled for p, _ in met)
         repeats = any(other.hits[0].concept == ranking.hits[0].concept for _, other in met)
-        if may_share and not repeats and any(start not in claimed for start in own):
+        telling = [t.start for t in proposal.span.tokens if t.is_content and not (met and t.word in EMPTY)]
+        if may_share and not repeats and any(start not in claimed for start in telling):
             kept.append((proposal, ranking))
             for start in own:
                 claimed.setdefault(start, []).append(kept[-1])

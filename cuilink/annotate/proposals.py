@@ -10,11 +10,11 @@ from cuilink.annotate import spans
 from cuilink.annotate.coordination import coordinations
 from cuilink.annotate.spans import Span, Token
 from cuilink.language import abbreviations, english
-from cuilink.language.words import STOP_WORDS, content_words, key_of
+from cuilink.language.words import STOP_WORDS, content_words, key_of, stem
 from cuilink.ranking.linker import Linker
 from cuilink.text import fold
 
-_EMPTY = english.FILLERS | english.GENERIC
+_FAULTS = frozenset(map(stem, english.FAULTS))
 _SMALL_WORDS = STOP_WORDS | english.FILLERS
 
 
@@ -49,7 +49,8 @@ class Proposer:
         attributive = {a.end for a, b in pairwise(tokens) if b.is_content and not b.joint}
         proposals = []
         for span, written, phrase, is_name in zip(candidates, phrases, expanded, named.tolist(), strict=True):
-            if (spans.is_statement(span) and next(worded)) or is_name or written in defined:
+            reworded = spans.is_statement(span) and next(worded)
+            if (reworded and not spans.is_cut_short(span, ends)) or is_name or written in defined:
                 proposals.append(Proposal(span, phrase, lexical=True))
             elif (
                 len(span.tokens) == 1
@@ -98,7 +99,8 @@ class Proposer:
 
 
 def _is_padding(span: Span) -> bool:
-    return all(t.word in _EMPTY or t.word.isdigit() or not t.is_content for t in span.tokens)
+    words = [t.word for t in span.tokens if t.is_content and not t.word.isdigit()]
+    return all(word in english.EMPTY or stem(word) in _FAULTS for word in words)
 
 
 def _phrase(text: str, span: Span) -> str:

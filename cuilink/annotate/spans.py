@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from cuilink.language.english import FILLERS
-from cuilink.language.words import STOP_WORDS, TOKEN, word_set
+from cuilink.language.english import FILLERS, TROUBLES
+from cuilink.language.words import STOP_WORDS, TOKEN, stem, word_set
 
 _LONGEST_NAME = 10  # Tokens.
 _LONGEST_PARAPHRASE = 6
@@ -14,6 +14,9 @@ CONJUNCTIONS = word_set("and or nor")
 # Stop words that may stand inside a mention; any other ends one.
 LINKS = word_set("of in on to for the my his her their a an with at")
 _BE = word_set("is are was were")
+_TROUBLES = frozenset(map(stem, TROUBLES))
+_SUBJECTS = word_set("patient patients pt")
+_ADJECTIVE = re.compile(r"\w{3,}(?:al|ar|ary|ic|ous)")
 _GLUE = re.compile(r"[-‐–]|[\"“”'’]?[ \u00a0]{1,3}[\"“”'’]?")
 _LIST_SIGN = re.compile(r"[ -]?[,/&+]\s{0,2}")
 _FULL_LINE = 50
@@ -102,6 +105,19 @@ def is_paraphrase(span: Span) -> bool:
     return len(span.tokens) <= _LONGEST_PARAPHRASE and not padded and is_phrase(span)
 
 
+def is_cut_short(span: Span, ends: set[int]) -> bool:
+    """It stops at an adjective of the next noun, as "atrophy of the renal" does before "cortex"."""
+    linked = not all(token.is_content for token in span.tokens)
+    return linked and span.end not in ends and bool(_ADJECTIVE.fullmatch(span.tokens[-1].word))
+
+
+def names_a_trouble(span: Span) -> bool:
+    """As in "ocular defects", "disorder of the gut" and "abnormal jaw shape"."""
+    first, second, last = span.tokens[0], span.tokens[:2][-1], span.tokens[-1]
+    opens = stem(first.word) in _TROUBLES and (first.word == "abnormal" or second.word == "of")
+    return opens or stem(last.word) in _TROUBLES
+
+
 def phrase_ends(tokens: list[Token], known: set[str]) -> set[int]:
     """Where a noun phrase may end: before a sign, a stop word, a filler or a word that no name has."""
     ends = {token.end for token in tokens[-1:]}
@@ -121,7 +137,7 @@ def clauses(tokens: list[Token]) -> Iterator[Span]:
     clause: list[Token] = []
     for token in (*tokens, Token(0, 0, "", ".")):
         if token.joint or token.word in _CLAUSE_BREAKS:
-            content = [at for at, each in enumerate(clause) if each.is_content]
+            content = [at for at, each in enumerate(clause) if each.is_content and each.word not in _SUBJECTS]
             if content and content[-1] - content[0] < _LONGEST_PARAPHRASE:
                 yield span_of(clause[content[0] : content[-1] + 1])
             clause = []

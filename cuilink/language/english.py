@@ -30,6 +30,7 @@ GENERIC = word_set(
     present absent onset acute chronic frequent recurrent progressive stable bilateral unilateral history
     diagnosis diagnosed treatment therapy procedure test tests examination medication drug drugs dose clinical"""
 )
+EMPTY = FILLERS | GENERIC
 
 # These say only that something is wrong, and so stand for each other.
 TROUBLES = word_set(

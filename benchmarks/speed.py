@@ -35,12 +35,8 @@ def widen(index, phrases, share, size, crowded):
     """Make the index do the work that real vectors needed: rows scanned, rows rescored, and crowded queries."""
     manifest, shortlist = read_manifest(index), Shortlist(index)
     queries = Encoder(manifest.query_encoder).encode(phrases[:500])
-    settings = manifest.shortlist = shortlist.settings_for(
-        queries, np.zeros(len(queries), int), len(queries) - 1
-    )
-    distances, settings.size = shortlist.trial(queries)[1], size
-    while shortlist.share_scanned(distances, settings.reach) < share:
-        settings.reach += 0.02
+    settings = manifest.shortlist = shortlist.settings_for(*shortlist.trial(queries), share)
+    settings.size = size
     while shortlist.propose(queries, settings, size, 1)[1].mean() > crowded:
         settings.crowding *= 0.9
     settings.crowding /= 0.9

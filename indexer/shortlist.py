@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from cuilink.arrays import Floats
+from cuilink.arrays import Floats, Ints
 from cuilink.data import anchor_phrases
 from cuilink.encoder import Encoder
 from cuilink.index import vectors as exact
@@ -22,7 +22,9 @@ from indexer.progress import say
 
 _TRIALS = 4_000
 _MISSES = 1  # Allowed in the trials from skipped cells, and again from compression.
-_MARGIN = 1.03  # Real phrases stray further than the trials.
+# Real phrases stray further than the trials, most of all in a large index.
+_MARGIN = 1.03
+_LEAST_SHARE = 0.18  # Of the rows, scanned by the average trial phrase.
 
 
 def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> ShortlistSettings | None:
@@ -38,8 +40,7 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
     dtype = encoder.dtype if encoder.device.type == "cpu" else torch.float32
     for grade in GRADES:
         cell_of = compress(work, vectors, queries, grade, dtype)
-        settings = Shortlist(work).settings_for(queries, cell_of[nearest[:, 0]], _MISSES)
-        settings.reach *= _MARGIN
+        settings = _scan_settings(Shortlist(work), queries, cell_of[nearest[:, 0]])
         search = Search(work, vectors, settings)
         for settings.size in grade.sizes:
             if (misses := _misses(search, queries, best)) <= 2 * _MISSES:
@@ -49,6 +50,15 @@ def write_shortlist(work: Path, strings: pa.Array, encoder: Encoder) -> Shortlis
         say("These codes are too coarse for these vectors.")
     say("No compressed search agreed with exact search, so this index searches exactly.")
     return None
+
+
+def _scan_settings(shortlist: Shortlist, queries: Floats, cells: Ints) -> ShortlistSettings:
+    """With a reach at which nearly every query scans the cell that holds its nearest row."""
+    typical, distances = shortlist.trial(queries)
+    settings = shortlist.settings_for(typical, distances[::8], _LEAST_SHARE)
+    needed = np.sort(distances[np.arange(len(cells)), cells])[-1 - _MISSES]
+    settings.reach = max(settings.reach, _MARGIN * float(needed))
+    return settings
 
 
 def _misses(search: Search, queries: Floats, best: Floats) -> int:

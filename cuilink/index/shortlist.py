@@ -54,13 +54,12 @@ class Shortlist:
             scores, rows = _best(np.hstack([scores, more[0]]), np.hstack([rows, more[1]]), size)
         return rows, (rows[:, -1] >= 0) & (scores[:, -1] > scores[:, 0] - settings.crowding)
 
-    def settings_for(self, queries: Floats, cells: Ints, misses: int) -> ShortlistSettings:
-        """The least reach at which all but `misses` of the queries scan the cell given for them."""
-        typical, distances = self.trial(queries)
-        reach = max(0.0, float(np.sort(distances[np.arange(len(cells)), cells])[-1 - misses]) + 1e-3)
+    def settings_for(self, typical: float, distances: Floats, share: float) -> ShortlistSettings:
+        """With the least reach at which a `trial`'s queries scan this share of the rows."""
+        rows = np.broadcast_to(self._sizes, distances.shape)
         return ShortlistSettings(
             cells=len(self._sizes),
-            reach=reach,
+            reach=max(0.0, float(np.quantile(distances, share, weights=rows, method="inverted_cdf"))),
             typical=typical,
             size=0,
             crowding=float(self._spreads.mean()),

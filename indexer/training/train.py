@@ -96,7 +96,7 @@ class _Trainer:
         fit.accuracy_after = float(right.mean())
         say(f"Validation accuracy after training: {fit.accuracy_after:.1%}")
 
-        if self.count and not self.paper:  # Validation is over, so its phrases are taught too.
+        if self.count:  # Validation is over, so its phrases are taught too.
             last = replace(
                 schedule, epochs=schedule.epochs // 2 + 1, learning_rate=schedule.learning_rate / 2
             )

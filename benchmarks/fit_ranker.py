@@ -58,6 +58,8 @@ HEADS = {
         "distance",
         "query_explained",
         "name_explained",
+        "name_surplus",
+        "support",
         "same_words",
         "query_weight",
         "opposite",
@@ -277,11 +279,15 @@ def accuracies(samples, outcomes):
     return [*means, float(np.average(means, weights=list(SHARES.values())))]
 
 
-def fit_head(inputs, rows):
-    """Weighted logistic regression; `rows` holds (features, mask, targets, share of the loss)."""
+def fit_head(inputs, rows, factor=lambda features: 1):
+    """Weighted logistic regression, whose output is multiplied by `factor`.
+
+    `rows` holds (features, mask, targets, share of the loss).
+    """
     x = torch.tensor(
         np.concatenate([np.stack([f[name][mask] for name in inputs], 1) for f, mask, _, _ in rows])
     )
+    times = torch.tensor(np.concatenate([(factor(f) * mask)[mask] for f, mask, _, _ in rows])).float()
     y = torch.tensor(np.concatenate([target[mask] for _, mask, target, _ in rows]), dtype=torch.float32)
     weight = torch.tensor(
         np.concatenate([np.full(mask.sum(), share / mask.sum()) for _, mask, _, share in rows])
@@ -291,7 +297,9 @@ def fit_head(inputs, rows):
 
     def loss():
         optimiser.zero_grad()
-        each = torch.nn.functional.binary_cross_entropy_with_logits(x @ w[:-1] + w[-1], y, reduction="none")
+        each = torch.nn.functional.binary_cross_entropy(
+            times * (x @ w[:-1] + w[-1]).sigmoid(), y, reduction="none"
+        )
         total = (each * weight).sum() / weight.sum() + 1e-4 * w[:-1].square().sum()
         total.backward()
         return total
@@ -308,7 +316,9 @@ def fit_heads(samples, outcomes):
             right.append((winners, s.covered, is_right, SHARES[s.name]))
         else:
             health.append((winners, ~is_a_name(winners), s.covered, 3))
-    return {"health": fit_head(HEADS["health"], health), "right": fit_head(HEADS["right"], right)}
+    weights = {"health": fit_head(HEADS["health"], health)}
+    about_health = Ranker({"score": {}, "heads": weights}).about_health
+    return weights | {"right": fit_head(HEADS["right"], right, about_health)}
 
 
 def fit(bench: Bench, samples=None) -> None:

@@ -71,9 +71,11 @@ class Ranker:
 
     def confidence(self, winners: Features) -> Floats:
         """The chance that the phrase is about health, times the chance that the winner is then right."""
-        health, right = (sigmoid(_weighted_sum(self._heads[name], winners)) for name in ("health", "right"))
-        product: Floats = np.where(is_a_name(winners), 1, health) * right
+        product: Floats = self.about_health(winners) * sigmoid(_weighted_sum(self._heads["right"], winners))
         return product
+
+    def about_health(self, winners: Features) -> Floats:
+        return np.where(is_a_name(winners), 1, sigmoid(_weighted_sum(self._heads["health"], winners)))
 
     def rank(self, pairs: Pairs, features: Features, queries: int, count: int) -> list[Ranking]:
         table = standings(pairs, self.score(features))

@@ -52,6 +52,7 @@ HEADS = {
         "name_explained",
         "word_for_abbreviation",
         "repaired",
+        "unknown",
     ],
     "right": [
         "share",
@@ -64,6 +65,7 @@ HEADS = {
         "query_weight",
         "opposite",
         "other_label",
+        "unknown",
     ],
 }
 # The tuning sets hold too few of these cases to learn how bad they are.
@@ -373,5 +375,6 @@ def score_inputs(samples):
             "repaired",
             "query_weight",
             "query_in_vocabulary",
+            "unknown",
         )
     ]

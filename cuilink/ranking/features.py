@@ -58,6 +58,7 @@ def describe_pairs(
         "health_lead": lead[pairs.query],
         "plain": plain[pairs.query],
         "plain_health_lead": (plain * lead)[pairs.query],
+        "unknown": _has_no_known_word(index, queries)[pairs.query] & (letters < 1),
         "preferred": preferred,
         "letters": letters,
         "exact": letters == 1,
@@ -84,6 +85,17 @@ def describe_pairs(
         **_contradictions(queries, pairs.query, index.lexicon.string_poles[pairs.string]),
     }
     return {name: np.asarray(values, np.float32) for name, values in features.items()}
+
+
+def _has_no_known_word(index: Index, queries: list[Query]) -> Flags:
+    """Neither English nor the vocabulary's. A medical encoder puts even such gibberish among health phrases."""
+
+    def is_known(word: str) -> bool:
+        lexicon = index.lexicon
+        return bool(english.frequency(word) or lexicon.name_counts[lexicon.kin([word])[0]])
+
+    words = ((word for word in query.words if len(word) > 1 and word.isalpha()) for query in queries)
+    return np.array([not any(map(is_known, some)) for some in words])
 
 
 def _log_words(index: Index, pairs: Pairs) -> Floats:

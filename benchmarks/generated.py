@@ -89,7 +89,7 @@ def write_release(bench: Bench, size: int) -> Path:
     return folder
 
 
-def build(bench: Bench, size: int, out: Path, grades: int = 1) -> None:
+def build(bench: Bench, size: int, out: Path, own_choice: bool = False) -> None:
     """By default with the coarse codes that real vectors get, which stay in the folder even if the check fails."""
     release = write_release(bench, size)
     _, _, names, words = real_parts(bench)
@@ -103,5 +103,5 @@ def build(bench: Bench, size: int, out: Path, grades: int = 1) -> None:
         return unit(names[base] + words[first] + words[last])
 
     options = BuildOptions(model=MODELS["bert"], pooling="cls", device="cpu")
-    with patch("indexer.shortlist.GRADES", GRADES[:grades]):
+    with patch("indexer.shortlist.GRADES", GRADES if own_choice else GRADES[:1]):
         build_index(release, out, options, embed=lambda batches: map(derive, batches))

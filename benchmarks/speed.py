@@ -22,12 +22,13 @@ FULL_SIZE = 3_594_105
 SIZES = (100_000, 1_000_000, FULL_SIZE, 8_000_000)
 
 
-def built(bench, size):
+def built(bench, size, own_choice=False):
     """The index, and the seconds and peak memory of its build."""
-    out, record = bench.work / "ix" / f"generated-{size}", bench.work / f"build-{size}.json"
+    name = f"{size}-own" if own_choice else size
+    out, record = bench.work / "ix" / f"generated-{name}", bench.work / f"build-{name}.json"
     if not out.exists():
         apart(generated.write_release, bench, size)
-        record.write_text(json.dumps(apart(generated.build, bench, size, out)[1:]))
+        record.write_text(json.dumps(apart(generated.build, bench, size, out, own_choice)[1:]))
     return out, *json.loads(record.read_text())
 
 
@@ -114,17 +115,18 @@ def run(bench: Bench) -> None:
     print(f"Private memory of the build: {build_memory} MB.\n")
 
 
-def growth(bench: Bench, sizes=SIZES) -> None:
+def growth(bench: Bench) -> None:
     phrases, rows = bench.real_phrases(), []
-    for size in sizes:
-        index, build_seconds, build_memory = built(bench, size)
+    for size, own_choice in [*((size, False) for size in SIZES), (1_000_000, True)]:
+        index, build_seconds, build_memory = built(bench, size, own_choice)
         reading = apart(read_seconds, generated.write_release(bench, size))[0]
-        widen(index, phrases, *max(agreement.needed(bench).values()))
+        if not own_choice:
+            widen(index, phrases, *max(agreement.needed(bench).values()))
         ours = serve(index, phrases)
         disk = sum(record.bytes for record in read_manifest(index).files.values()) / 1e9
         rows.append(
             [
-                f"{size:,}",
+                f"{size:,}" + ", the build's own choice" * own_choice,
                 disk,
                 reading,
                 round(build_seconds),

@@ -75,10 +75,11 @@ class _Layer:
 
     def __call__(self, x: Tensor, shapes: Sequence[torch.Size], first_only: bool) -> Tensor:
         attended = []
+        dtype = torch.float32 if x.is_cpu else x.dtype  # Over a few tokens, twice as fast as bf16.
         for block in _blocks(self.qkv(x), shapes):
-            q, k, v = block.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            q, k, v = block.to(dtype).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
             heads = functional.scaled_dot_product_attention(q[:, :, :1] if first_only else q, k, v)
-            attended.append(heads.transpose(1, 2).reshape(-1, x.shape[1]))
+            attended.append(heads.transpose(1, 2).reshape(-1, x.shape[1]).to(x.dtype))
         if first_only:
             x = torch.cat([block[:, 0] for block in _blocks(x, shapes)])
         x = self.norm_mixed(self.mix(torch.cat(attended) if len(attended) > 1 else attended[0]).add_(x))
@@ -107,5 +108,7 @@ class _PackedBert:
 
 
 def _blocks(x: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
+    if len(shapes) == 1:
+        return [x.view(*shapes[0], -1)]
     parts = torch.split(x, [shape.numel() for shape in shapes])
     return [part.view(*shape, -1) for part, shape in zip(parts, shapes, strict=True)]

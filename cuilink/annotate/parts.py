@@ -33,7 +33,9 @@ class Parts:
     ) -> list[list[Found]]:
         """Also marks a ranking as negated if the phrase mentions its concept only to deny it."""
         proposed = {i: some for i, ranking in enumerate(rankings) if (some := self._propose(i, ranking))}
-        known = dict(zip(self.foreseen, foreseen, strict=True))
+        # A span may be the whole phrase.
+        known = {(self._texts[i], self._texts[i]): rankings[i] for i in proposed}
+        known |= zip(self.foreseen, foreseen, strict=True)
         mentions = self._finder.find([self._texts[i] for i in proposed], [*proposed.values()], options, known)
         parts: list[list[Found]] = [[] for _ in rankings]
         for i, found in zip(proposed, mentions, strict=True):

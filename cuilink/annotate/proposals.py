@@ -10,11 +10,12 @@ from cuilink.annotate import spans
 from cuilink.annotate.coordination import coordinations
 from cuilink.annotate.spans import Span, Token
 from cuilink.language import abbreviations, english
-from cuilink.language.words import STOP_WORDS, content_words, key_of, stem
+from cuilink.language.words import STOP_WORDS, content_words, key_of, stem, word_set
 from cuilink.ranking.linker import Linker
 from cuilink.text import fold
 
 _FAULTS = frozenset(map(stem, english.FAULTS))
+_NUMBERS = word_set("one two three four five first second third couple")
 _SMALL_WORDS = STOP_WORDS | english.FILLERS
 
 
@@ -99,8 +100,12 @@ class Proposer:
 
 
 def _is_padding(span: Span) -> bool:
-    words = [t.word for t in span.tokens if t.is_content and not t.word.isdigit()]
+    words = [t.word for t in span.tokens if t.is_content and not _is_number(t)]
     return all(word in english.EMPTY or stem(word) in _FAULTS for word in words)
+
+
+def _is_number(token: Token) -> bool:
+    return token.word.isdigit() or token.word in _NUMBERS
 
 
 def _phrase(text: str, span: Span) -> str:
@@ -114,4 +119,6 @@ def _may_paraphrase(span: Span, in_names: set[str]) -> bool:
         token for token in span.tokens if token.is_content and token.word not in english.FILLERS
     ]
     known = sum(token.word in in_names for token in telling)
+    if span.assembled and sum(not _is_number(token) for token in telling) < 2:
+        return False
     return spans.is_paraphrase(span) and 1 < len(telling) == known <= 4

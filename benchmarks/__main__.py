@@ -26,7 +26,7 @@ if __name__ == "__main__":
         "names", nargs="*", metavar="NAME", help=f"{', '.join(tasks)}; by default all but the last"
     )
     parser.add_argument("--data", type=Path, required=True, help="the data sets; see docs/benchmarks.md")
-    parser.add_argument("--work", type=Path, required=True, help="about 60 GB for everything")
+    parser.add_argument("--work", type=Path, required=True, help="about 65 GB for everything")
     args = parser.parse_args()
     if unknown := set(args.names) - tasks.keys():
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")

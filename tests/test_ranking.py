@@ -107,6 +107,11 @@ def test_unrelated_phrases_get_no_match_unless_an_answer_is_demanded(hpo):
     assert all(result.match for result in hpo.normalize(phrases, Options(min_confidence=0)))
 
 
+def test_a_phrase_without_a_known_word_is_doubted_unless_it_is_a_name(hpo):
+    results = hpo.normalize(["sasobepuma", "95q94x", "ADHD"])
+    assert [result.status for result in results] == ["no_match", "no_match", "matched"]
+
+
 def test_a_shared_name_is_ambiguous_until_context_or_a_filter_decides(normalizer):
     result = normalizer.normalize(["cold"])[0]
     assert result.status == "ambiguous"

@@ -6,6 +6,7 @@ from conftest import MODEL
 
 from cuilink import Normalizer, Options
 from cuilink.index.catalog import Scope
+from cuilink.index.shortlist import Shortlist
 from indexer.build import BuildOptions, build_index
 from indexer.codes import GRADES
 from indexer.starter import ontology_path
@@ -32,6 +33,14 @@ def test_small_indexes_search_flat_and_large_ones_check_their_shortlist(hpo, lar
     assert (hpo.index.search.kind, large.index.search.kind) == ("flat", "shortlist")
     assert large.index.manifest.shortlist.agreement >= 0.999
     assert Normalizer.from_index(large.index.folder, exact_search=True).index.search.kind == "flat"
+
+
+@pytest.mark.parametrize("share", [0.18, 0.6])
+def test_a_reach_can_be_set_by_the_share_of_rows_to_scan(large, queries, share):
+    shortlist = Shortlist(large.index.folder)
+    typical, distances = shortlist.trial(queries)
+    reach = shortlist.settings_for(typical, distances, share).reach
+    assert shortlist.share_scanned(distances, reach) == pytest.approx(share, abs=0.005)
 
 
 def test_flat_search_is_exact(hpo, queries):

@@ -108,7 +108,5 @@ class _PackedBert:
 
 
 def _blocks(x: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
-    if len(shapes) == 1:
-        return [x.view(*shapes[0], -1)]
     parts = torch.split(x, [shape.numel() for shape in shapes])
     return [part.view(*shape, -1) for part, shape in zip(parts, shapes, strict=True)]

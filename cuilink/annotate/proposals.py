@@ -1,7 +1,7 @@
 """Which spans of a text are worth ranking: those made of a name's words, and likely paraphrases."""
 
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +46,12 @@ class Proposer:
         phrases = [_phrase(text, span) for span in candidates]
         expanded = [abbreviations.expand(phrase, defined) for phrase in phrases] if defined else phrases
         named = self._catalog.find_strings([fold(phrase) for phrase in phrases]) >= 0
-        worded = iter(self._has_words_of_a_name([span for span in candidates if spans.is_statement(span)]))
+        statements = [s for s in candidates if spans.is_statement(s) and not spans.is_cut_short(s, ends)]
+        reworded = set(compress(statements, self._has_words_of_a_name(statements)))
         attributive = {a.end for a, b in pairwise(tokens) if b.is_content and not b.joint}
         proposals = []
         for span, written, phrase, is_name in zip(candidates, phrases, expanded, named.tolist(), strict=True):
-            reworded = spans.is_statement(span) and next(worded)
-            if (reworded and not spans.is_cut_short(span, ends)) or is_name or written in defined:
+            if span in reworded or is_name or written in defined:
                 proposals.append(Proposal(span, phrase, lexical=True))
             elif (
                 len(span.tokens) == 1

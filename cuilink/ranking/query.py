@@ -138,10 +138,9 @@ class QueryReader:
         if (after or absence) and self._names_something(content_words(fold(with_cue))):
             return False
         core = [word for word in words if word not in english.FILLERS] or words
-        lack_is_named = any(self._names_something([*core, lack]) for lack in ("lack", "absent"))
         if self._names_disorder(words):
-            return not (absence and lack_is_named)
-        if self.is_name(with_cue) or lack_is_named:
+            return not (absence and self._names_lack_of(core))
+        if self.is_name(with_cue) or self._names_lack_of(core):
             return False
         stems = [stem(word) for word in core]
         spans = (core[start:end] for start in range(min(len(core), 4)) for end in range(start + 2, start + 5))
@@ -153,6 +152,9 @@ class QueryReader:
 
     def _names_something(self, words: list[str]) -> bool:
         return bool(len(self._lexicon.strings_like(words)))
+
+    def _names_lack_of(self, words: list[str]) -> bool:
+        return any(self._names_something([*words, lack]) for lack in ("lack", "absent"))
 
     def _names_disorder(self, words: list[str]) -> bool:
         if FACULTIES.issuperset(map(stem, words)):
